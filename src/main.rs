@@ -1,0 +1,1 @@
+fn main(){ let _e = grpcio::Environment::new(1);}
