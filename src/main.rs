@@ -1,1 +1,5 @@
-fn main(){ let _e = grpcio::Environment::new(1);}
+use std::process::ExitCode;
+
+fn main() -> ExitCode {
+    hsp::run()
+}

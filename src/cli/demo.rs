@@ -1,0 +1,144 @@
+//! `hsp demo`: the real service between built-in devices and a built-in Core.
+
+use std::collections::HashMap;
+use std::io::{self, Write};
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::Path;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use serde_json::json;
+
+use super::terminal::{Page, Tone};
+use super::{Exit, Fault, Outcome};
+use crate::config::Config;
+use crate::service::{self, Events, Service};
+use crate::stand_in::core::{Core, Message};
+use crate::stand_in::devices::{self, Manner};
+use crate::status::Snapshot;
+use crate::text;
+use crate::threads::lock;
+
+/// A device's listener, both ends of its connection, and one to spare.
+const FILES_A_DEVICE: usize = 4;
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// How many devices to poll
+    #[arg(long, value_name = "N", default_value_t = 200, value_parser = clap::value_parser!(u16).range(1..=4000))]
+    devices: u16,
+    /// How long to run
+    #[arg(long, value_name = "N", default_value_t = 10, value_parser = clap::value_parser!(u32).range(1..=86_400))]
+    seconds: u32,
+}
+
+/// The built-in Core's own count.
+#[derive(Default)]
+struct Tally {
+    intact: u64,
+    spoilt: u64,
+    last_serials: HashMap<String, u64>,
+}
+
+pub fn run(options: &Options) -> Outcome {
+    let events = Events::listen(false)?;
+    let manners: Vec<_> = (0..options.devices.into()).map(Manner::of_device).collect();
+    service::require_files(manners.len() * FILES_A_DEVICE)?;
+    let urls = manners.iter().map(|manner| devices::start(*manner)).collect::<io::Result<Vec<_>>>();
+    let urls = urls.map_err(|error| {
+        format!("cannot start the devices: {}; lower --devices", text::cause(&error))
+    })?;
+    let tally = Arc::new(Mutex::new(Tally::default()));
+    let core_tally = tally.clone();
+    let core = Core::start((Ipv4Addr::LOCALHOST, 0).into(), move |request| {
+        request
+            .map(|messages| messages.iter().for_each(|message| lock(&core_tally).count(message)))
+            .is_ok()
+    })?;
+
+    let mut service = Service::start(configure(&urls, core.address)?, events)?;
+    introduce(&manners, options.seconds)?;
+    let start = Instant::now();
+    for second in 1..=options.seconds {
+        if !service.run_until(Some(start + Duration::from_secs(second.into()))) {
+            break;
+        }
+        show_counts(second, &service.snapshot())?;
+    }
+    let (last, _) = service.stop();
+    sum_up(&last, &lock(&tally))
+}
+
+fn configure(urls: &[String], core: SocketAddr) -> Result<Config, Fault> {
+    let settings = json!({
+        "grpc": { "server_port": core.port() },
+        "http_polling": { "endpoints": urls },
+        // Where no real spool can be, which the demo would deliver to its own Core.
+        "spool": { "mode": "never", "directory": "/dev/null/spool" },
+        "health": { "address": "127.0.0.1:0" },
+    });
+    Ok(Config::parse(&settings.to_string(), Path::new("demo"))?)
+}
+
+fn introduce(manners: &[Manner], seconds: u32) -> io::Result<()> {
+    let [slow, failing] = [Manner::Slow, Manner::Failing]
+        .map(|wanted| manners.iter().filter(|manner| **manner == wanted).count());
+    let devices = text::count(manners.len(), "built-in device");
+    let mut page = Page::new();
+    page.marked(
+        Tone::Plain,
+        "",
+        &format!(
+            "Polling {devices} ({slow} slow, {failing} failing) once a second for {seconds} s,"
+        ),
+    );
+    page.marked(
+        Tone::Plain,
+        "",
+        "and streaming their replies to a built-in Core. Ctrl-C ends it early.",
+    );
+    page.blank();
+    page.marked(Tone::Plain, "", " time      polls   failures  delivered   requests       bytes");
+    page.print()
+}
+
+fn show_counts(second: u32, now: &Snapshot) -> io::Result<()> {
+    let (failures, delivered) = (now.http_error_count, now.samples.delivered);
+    let (polls, requests) = (now.samples.collected + failures, now.grpc.requests_delivered);
+    let bytes = text::size(now.grpc.bytes_delivered);
+    writeln!(
+        io::stdout(),
+        "{second:3} s {polls:10} {failures:10} {delivered:10} {requests:10} {bytes:>11}"
+    )
+}
+
+fn sum_up(last: &Snapshot, tally: &Tally) -> Outcome {
+    let agree = tally.intact == last.samples.collected && tally.spoilt == 0;
+    let mut page = Page::new();
+    page.blank();
+    page.field("HSP", &format!("collected {}", text::count(last.samples.collected, "sample")));
+    page.field(
+        "The Core",
+        &format!("received {} intact, and {} damaged", tally.intact, tally.spoilt),
+    );
+    if agree {
+        page.marked(Tone::Good, "Nothing was lost.", "");
+    } else {
+        page.marked(Tone::Bad, "The counts differ.", "");
+    }
+    page.print()?;
+    Ok(Exit::good_if(agree))
+}
+
+impl Tally {
+    /// A sample that is sent again counts once.
+    fn count(&mut self, message: &Message) {
+        let Some(serial) = devices::serial_if_intact(&message.source_endpoint, &message.body)
+        else {
+            return self.spoilt += 1;
+        };
+        let last = self.last_serials.entry(message.source_endpoint.to_string()).or_default();
+        self.intact += u64::from(serial > *last);
+        *last = serial.max(*last);
+    }
+}

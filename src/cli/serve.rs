@@ -1,0 +1,46 @@
+//! `hsp`: the service.
+
+use std::path::Path;
+
+use super::{Exit, Outcome};
+use crate::config::Config;
+use crate::logging::{self, ANNOUNCE};
+use crate::service::{Events, Service};
+
+pub fn run(path: &Path) -> Outcome {
+    let events = Events::listen(true)?;
+    // A bad file still says where its problems are to be logged.
+    let (config, mut problems) = match Config::load(path) {
+        Ok(config) => (config, Vec::new()),
+        Err(refusal) => {
+            let problems = refusal.lines();
+            (*refusal.rest, problems)
+        }
+    };
+    problems.extend(logging::start(&config.logging.directory, config.logging.level).err());
+
+    let served = if problems.is_empty() {
+        serve(config, events).map_err(|problem| vec![problem])
+    } else {
+        Err(problems)
+    };
+    let exit = served.unwrap_or_else(|problems| {
+        problems.iter().for_each(|problem| logging::always(log::Level::Error, problem));
+        Exit::Bad
+    });
+    logging::flush();
+    Ok(exit)
+}
+
+fn serve(config: Config, events: Events) -> Result<Exit, String> {
+    let (version, path) = (env!("CARGO_PKG_VERSION"), config.path.display());
+    log::info!(target: ANNOUNCE, "HSP {version} has read {path}: {}", config.polling.describe());
+    log::info!(target: ANNOUNCE, "The log is {}", config.logging.directory.join(logging::FILE_NAME).display());
+    config.warnings.iter().for_each(|warning| log::warn!("{warning}"));
+
+    let mut service =
+        Service::start(config, events).map_err(|problem| format!("HSP cannot start: {problem}"))?;
+    service.run_until(None);
+    let (_, went_well) = service.stop();
+    Ok(if went_well { Exit::Good } else { Exit::Loss })
+}

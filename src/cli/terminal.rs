@@ -1,0 +1,132 @@
+//! Output for a person: coloured and wrapped on a terminal, plain lines anywhere else.
+
+use std::io::{self, IsTerminal, Write};
+use std::os::fd::AsFd;
+
+use crate::text;
+
+const LABEL_WIDTH: usize = 11;
+/// Up to this many failures are all listed.
+const MOST_LISTED: usize = 24;
+const MOST_CAUSES: usize = 6;
+
+#[derive(Clone, Copy)]
+pub enum Tone {
+    Plain = 0,
+    Bad = 31,
+    Good = 32,
+    Warning = 33,
+}
+
+/// Text that is gathered, and printed in one write.
+pub struct Page {
+    text: String,
+    /// `None` if this is no terminal.
+    width: Option<usize>,
+    has_colour: bool,
+}
+
+impl Page {
+    pub fn new() -> Self {
+        Self::on(io::stdout())
+    }
+
+    fn on(stream: impl AsFd + IsTerminal) -> Self {
+        let size = rustix::termios::tcgetwinsize(&stream).ok();
+        let width = size.map(|size| if size.ws_col > 0 { size.ws_col.into() } else { 80 });
+        let wants_colour = std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
+        Self { text: String::new(), width, has_colour: stream.is_terminal() && wants_colour }
+    }
+
+    /// Makes this page replace the one before it.
+    pub fn start_afresh(&mut self) {
+        self.text += if self.width.is_some() { "\x1b[H\x1b[2J" } else { "\n" };
+    }
+
+    pub fn blank(&mut self) {
+        self.text.push('\n');
+    }
+
+    /// A label, and a value in the column beside it.
+    pub fn field(&mut self, label: &str, value: &str) {
+        self.marked(Tone::Plain, &format!("{label:LABEL_WIDTH$}"), value);
+    }
+
+    /// `mark` in colour, then `words`, which wrap to stay clear of it.
+    pub fn marked(&mut self, tone: Tone, mark: &str, words: &str) {
+        match tone as u8 {
+            code @ 1.. if self.has_colour => self.text += &format!("\x1b[{code}m{mark}\x1b[0m"),
+            _ => self.text += mark,
+        }
+        let (indent, width) = (mark.len(), self.width.unwrap_or(usize::MAX));
+        let mut column = indent;
+        for word in text::printable(words).split_inclusive(' ') {
+            if column > indent && column + word.trim_end().chars().count() > width {
+                self.text.truncate(self.text.trim_end().len());
+                self.text += &format!("\n{:indent$}", "");
+                column = indent;
+            }
+            self.text += word;
+            column += word.chars().count();
+        }
+        self.blank();
+    }
+
+    /// Failures under their causes, the commonest first, within a screenful unless `all` is set.
+    pub fn failures<'a>(&mut self, failures: impl Iterator<Item = (&'a str, String)>, all: bool) {
+        let causes = text::by_cause(failures);
+        let all =
+            all || causes.iter().map(|(_, failures)| failures.len()).sum::<usize>() <= MOST_LISTED;
+        let shown = if all { causes.len() } else { causes.len().min(MOST_CAUSES) };
+        let each = if all { usize::MAX } else { (MOST_LISTED / 2 / shown).min(5) };
+        for (cause, failures) in &causes[..shown] {
+            self.marked(Tone::Bad, &format!("{:5}  ", failures.len()), cause);
+            for failure in failures.iter().take(each) {
+                self.marked(Tone::Plain, "         ", failure);
+            }
+            if failures.len() > each {
+                self.marked(
+                    Tone::Plain,
+                    "         ",
+                    &format!("and {} more", failures.len() - each),
+                );
+            }
+        }
+        if shown < causes.len() {
+            let rest: usize = causes[shown..].iter().map(|(_, failures)| failures.len()).sum();
+            self.marked(
+                Tone::Bad,
+                &format!("{rest:5}  "),
+                &text::count(causes.len() - shown, "other cause"),
+            );
+        }
+        if !all {
+            self.marked(Tone::Plain, "", "--all lists every one.");
+        }
+    }
+
+    pub fn print(self) -> io::Result<()> {
+        io::stdout().write_all(self.text.as_bytes())
+    }
+}
+
+/// Writes an error and its details to stderr.
+pub fn complain(lines: &[String]) {
+    let mut page = Page::on(io::stderr());
+    for (index, line) in lines.iter().enumerate() {
+        page.marked(Tone::Bad, if index == 0 { "error: " } else { "  - " }, line);
+    }
+    let _ = io::stderr().write_all(page.text.as_bytes());
+}
+
+/// A line on stderr, which stays out of what a script reads.
+pub fn remark(line: &str) {
+    let _ = writeln!(io::stderr(), "{}", text::printable(line));
+}
+
+/// Replaces the line of progress, on a terminal. An empty one clears it.
+pub fn progress(line: &str) {
+    if io::stderr().is_terminal() {
+        let _ = write!(io::stderr(), "\r\x1b[K{line}");
+    }
+}

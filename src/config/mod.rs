@@ -1,0 +1,142 @@
+//! The configuration: finding it, reading it, and saying all that is wrong with it.
+
+mod endpoint;
+mod headers;
+mod reader;
+mod schema;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use jsonc_parser::{CollectOptions, ParseOptions};
+
+use crate::text;
+pub use endpoint::{Device, Endpoint};
+pub use headers::Header;
+use reader::{Findings, Setting};
+pub use schema::{
+    BackoffStrategy, Backpressure, Grpc, Health, Logging, Polling, RateLimit, Retries, Spool,
+    SpoolMode,
+};
+
+const FILE_NAME: &str = "hsp.json";
+const MAX_FILE_BYTES: u64 = 16 * 1024 * 1024;
+
+/// JSON as people write it: with comments and trailing commas, and no other liberty.
+const SYNTAX: ParseOptions = ParseOptions {
+    allow_comments: true,
+    allow_trailing_commas: true,
+    allow_loose_object_property_names: false,
+    allow_missing_commas: false,
+    allow_single_quoted_strings: false,
+    allow_hexadecimal_numbers: false,
+    allow_unary_plus_numbers: false,
+    allow_bare_decimal_point_numbers: false,
+    allow_non_finite_numbers: false,
+    allow_extended_string_escapes: false,
+};
+
+#[derive(Debug)]
+pub struct Config {
+    pub path: PathBuf,
+    pub grpc: Grpc,
+    pub polling: Polling,
+    pub ring_capacity: usize,
+    pub backpressure: Backpressure,
+    pub spool: Spool,
+    pub health: Health,
+    pub logging: Logging,
+    /// Settings that load, but may not do what their author meant.
+    pub warnings: Vec<String>,
+    /// Keys that are accepted and have no effect.
+    pub idle_keys: Vec<String>,
+    /// A checksum of the text, the endpoints file's included.
+    pub hash: String,
+    settings: BTreeMap<String, Setting>,
+}
+
+/// A configuration that cannot be run.
+#[derive(Debug)]
+pub struct Refusal {
+    pub problems: Vec<String>,
+    /// With defaults for the bad values. It still says where the log and health are.
+    pub rest: Box<Config>,
+}
+
+impl Refusal {
+    /// A heading, then the problems.
+    pub fn lines(&self) -> Vec<String> {
+        let heading = format!("the configuration {} cannot be used", self.rest.path.display());
+        [heading].into_iter().chain(self.problems.iter().cloned()).collect()
+    }
+}
+
+impl Config {
+    /// `given`, else `hsp.json` beside the executable, else the one in the working directory.
+    pub fn locate(given: Option<PathBuf>) -> PathBuf {
+        let beside_executable = || {
+            let path = std::env::current_exe().ok()?.with_file_name(FILE_NAME);
+            path.exists().then_some(path)
+        };
+        let path = given.or_else(beside_executable).unwrap_or_else(|| FILE_NAME.into());
+        std::path::absolute(&path).unwrap_or(path)
+    }
+
+    pub fn load(path: &Path) -> Result<Self, Refusal> {
+        match read_text(path) {
+            Ok(text) => Self::parse(&text, path),
+            Err(cause) => Err(Self::unreadable(path, format!("{cause}; --config names the file"))),
+        }
+    }
+
+    /// Reads `text` as if it were the file at `path`.
+    pub fn parse(text: &str, path: &Path) -> Result<Self, Refusal> {
+        let document = jsonc_parser::parse_to_ast(text, &CollectOptions::default(), &SYNTAX)
+            .map_err(|error| {
+                let (line, column) = (error.line_display(), error.column_display());
+                Self::unreadable(path, format!("line {line}, column {column}: {}", error.kind()))
+            })?;
+        let findings = Findings::new(text);
+        let config = schema::read(document.value.as_ref(), path, &findings);
+        match findings.into_problems() {
+            problems if problems.is_empty() => Ok(config),
+            problems => Err(Refusal { problems, rest: Box::new(config) }),
+        }
+    }
+
+    fn unreadable(path: &Path, problem: String) -> Refusal {
+        let defaults = schema::read(None, path, &Findings::new(""));
+        Refusal { problems: vec![problem], rest: Box::new(defaults) }
+    }
+
+    /// The keys that differ in `new` and take effect only at a start.
+    pub fn changes_needing_restart<'a>(&'a self, new: &Self) -> Vec<&'a str> {
+        let reloads = |key: &str| key.starts_with("http_polling.") || key == "logging.level";
+        self.settings
+            .iter()
+            .filter(|(key, old)| !reloads(key) && new.settings.get(*key) != Some(old))
+            .map(|(key, _)| key.as_str())
+            .collect()
+    }
+}
+
+/// UTF-8, or whatever a byte-order mark says.
+fn read_text(path: &Path) -> Result<String, String> {
+    let shown = path.display();
+    let mut bytes = Vec::new();
+    File::open(path)
+        .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
+        .map_err(|error| format!("cannot read {shown}: {}", text::cause(&error)))?;
+    if bytes.len() as u64 > MAX_FILE_BYTES {
+        return Err(format!("{shown} is larger than the limit of 16 MiB"));
+    }
+    let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
+    if text.contains('\0') {
+        return Err(format!("{shown} holds NUL bytes; save it as UTF-8 text"));
+    }
+    Ok(text.into_owned())
+}

@@ -1,0 +1,239 @@
+//! Reads typed values out of the parsed JSON. A bad value is noted by its path and replaced by
+//! the default, so that one pass finds every problem.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::fmt::Display;
+use std::ops::RangeInclusive;
+use std::str::FromStr;
+use std::time::Duration;
+
+use jsonc_parser::ast::{ObjectProp, Value};
+
+use crate::text;
+
+/// More would scroll the first ones away, and a 16 MiB file can hold millions.
+const MAX_LISTED_PROBLEMS: usize = 100;
+
+/// A key as the manual lists it, and the value that this configuration gives it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Setting {
+    pub value: String,
+    pub allowed: String,
+}
+
+/// What reading has found so far.
+pub struct Findings {
+    problems: RefCell<(Vec<String>, usize)>,
+    pub idle_keys: RefCell<Vec<String>>,
+    pub settings: RefCell<BTreeMap<String, Setting>>,
+    pub hash: RefCell<crc32fast::Hasher>,
+}
+
+impl Findings {
+    pub fn new(text: &str) -> Self {
+        let mut hash = crc32fast::Hasher::new();
+        hash.update(text.as_bytes());
+        Self {
+            problems: RefCell::default(),
+            idle_keys: RefCell::default(),
+            settings: RefCell::default(),
+            hash: RefCell::new(hash),
+        }
+    }
+
+    pub fn refuse(&self, path: &str, problem: impl Display) {
+        let (listed, unlisted) = &mut *self.problems.borrow_mut();
+        if listed.len() < MAX_LISTED_PROBLEMS {
+            listed.push(text::printable(&format!("{path}: {problem}")));
+        } else {
+            *unlisted += 1;
+        }
+    }
+
+    pub fn into_problems(self) -> Vec<String> {
+        let (mut problems, unlisted) = self.problems.into_inner();
+        if unlisted > 0 {
+            problems.push(format!("and {unlisted} more"));
+        }
+        problems
+    }
+}
+
+/// One JSON object. Dropping it refuses the keys that nobody asked for.
+pub struct Section<'a> {
+    path: String,
+    properties: &'a [ObjectProp<'a>],
+    known: Vec<&'static str>,
+    pub findings: &'a Findings,
+}
+
+impl<'a> Section<'a> {
+    pub fn new(path: String, value: Option<&'a Value<'a>>, findings: &'a Findings) -> Self {
+        let properties = match value {
+            Some(Value::Object(object)) => object.properties.as_slice(),
+            Some(other) => {
+                let path = if path.is_empty() { "the file" } else { &path };
+                findings.refuse(path, format_args!("found {}; allowed: an object", kind(other)));
+                &[]
+            }
+            None => &[],
+        };
+        Self { path, properties, known: Vec::new(), findings }
+    }
+
+    pub fn path_of(&self, key: &str) -> String {
+        if self.path.is_empty() { key.to_owned() } else { format!("{}.{key}", self.path) }
+    }
+
+    /// The value under `key`, as it stands in the file.
+    pub fn raw(&mut self, key: &'static str) -> Option<&'a Value<'a>> {
+        self.known.push(key);
+        let mut found = self.properties.iter().filter(|property| property.name.as_str() == key);
+        let first = found.next()?;
+        if found.next().is_some() {
+            self.findings.refuse(&self.path_of(key), "the key is repeated; keep one");
+        }
+        Some(&first.value)
+    }
+
+    pub fn section(&mut self, key: &'static str) -> Section<'a> {
+        Section::new(self.path_of(key), self.raw(key), self.findings)
+    }
+
+    /// Accepts a key that has no effect.
+    pub fn idle(&mut self, key: &'static str) {
+        if self.raw(key).is_some() {
+            self.findings.idle_keys.borrow_mut().push(self.path_of(key));
+        }
+    }
+
+    /// The value under `key` if `convert` accepts it, else `default`.
+    pub fn value<T: serde::Serialize>(
+        &mut self,
+        key: &'static str,
+        default: T,
+        allowed: impl Display,
+        convert: impl FnOnce(&'a Value<'a>) -> Option<T>,
+    ) -> T {
+        let given = self.raw(key).and_then(|found| {
+            let converted = convert(found);
+            if converted.is_none() {
+                let problem = format_args!("found {}; allowed: {allowed}", show(found));
+                self.findings.refuse(&self.path_of(key), problem);
+            }
+            converted
+        });
+        let value = given.unwrap_or(default);
+        // An endpoint's own keys repeat the common ones, up to 50,000 times.
+        if !self.path.ends_with(']') {
+            let setting = Setting {
+                value: serde_json::to_string(&value).unwrap_or_default(),
+                allowed: allowed.to_string(),
+            };
+            self.findings.settings.borrow_mut().insert(self.path_of(key), setting);
+        }
+        value
+    }
+
+    pub fn flag(&mut self, key: &'static str, default: bool) -> bool {
+        self.value(key, default, "true or false", |value| Some(value.as_boolean_lit()?.value))
+    }
+
+    pub fn whole<T>(&mut self, key: &'static str, default: T, range: RangeInclusive<T>) -> T
+    where
+        T: FromStr + PartialOrd + Display + serde::Serialize,
+    {
+        let allowed = format_args!("a whole number from {} to {}", range.start(), range.end());
+        self.value(key, default, allowed, |value| whole(value, &range))
+    }
+
+    pub fn number(&mut self, key: &'static str, default: f64, range: RangeInclusive<f64>) -> f64 {
+        let allowed = format_args!("{} to {}", range.start(), range.end());
+        self.value(key, default, allowed, |value| number(value).filter(|n| range.contains(n)))
+    }
+
+    pub fn seconds(
+        &mut self,
+        key: &'static str,
+        default: f64,
+        range: RangeInclusive<f64>,
+    ) -> Duration {
+        Duration::from_secs_f64(self.number(key, default, range))
+    }
+
+    /// One of `choices`, of which the first is the default.
+    pub fn choice<T: Copy>(&mut self, key: &'static str, choices: &[(&'static str, T)]) -> T {
+        let find = |name: &str| choices.iter().find(|choice| choice.0.eq_ignore_ascii_case(name));
+        let names: Vec<_> = choices.iter().map(|(name, _)| format!("\"{name}\"")).collect();
+        let name =
+            self.value(key, choices[0].0, names.join(", "), |value| Some(find(string(value)?)?.0));
+        find(name).unwrap_or(&choices[0]).1
+    }
+
+    /// A path, or `null`, which is the default.
+    pub fn optional_path(&mut self, key: &'static str) -> Option<&'a str> {
+        // U+FFFD stands for bytes that were not UTF-8: the path would name another file.
+        let is_path = |path: &&str| !path.is_empty() && !path.contains(['\0', '\u{fffd}']);
+        self.value(key, None, "a path in UTF-8, or null", |value| {
+            or_null(value, |value| string(value).filter(is_path))
+        })
+    }
+}
+
+impl Drop for Section<'_> {
+    fn drop(&mut self) {
+        let names = self.properties.iter().map(|property| property.name.as_str());
+        for name in names.filter(|name| !self.known.contains(name)) {
+            let name = text::excerpt(name);
+            let likeness = |known: &str| strsim::jaro_winkler(&name.to_lowercase(), known);
+            let nearest = self.known.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
+            let advice = match nearest.filter(|known| likeness(known) > 0.8) {
+                Some(known) => format!("did you mean \"{known}\"?"),
+                None => format!("allowed here: {}", self.known.join(", ")),
+            };
+            self.findings.refuse(&self.path_of(&name), format_args!("unknown key; {advice}"));
+        }
+    }
+}
+
+pub fn string<'a>(value: &'a Value) -> Option<&'a str> {
+    Some(value.as_string_lit()?.value.trim())
+}
+
+fn number(value: &Value) -> Option<f64> {
+    value.as_number_lit()?.value.parse().ok()
+}
+
+/// Takes `300.0` and `3e2` too, as some tools write them.
+pub fn whole<T: FromStr + PartialOrd>(value: &Value, range: &RangeInclusive<T>) -> Option<T> {
+    number(value)?.to_string().parse().ok().filter(|n| range.contains(n))
+}
+
+pub fn or_null<'a, T>(
+    value: &'a Value<'a>,
+    convert: impl FnOnce(&'a Value<'a>) -> Option<T>,
+) -> Option<Option<T>> {
+    if value.as_null_keyword().is_some() { Some(None) } else { convert(value).map(Some) }
+}
+
+pub fn show(value: &Value) -> String {
+    match value {
+        Value::StringLit(string) => format!("\"{}\"", text::excerpt(&string.value)),
+        Value::NumberLit(number) => text::excerpt(number.value),
+        Value::BooleanLit(flag) => flag.value.to_string(),
+        other => kind(other).to_owned(),
+    }
+}
+
+/// Describes a value that may be a secret.
+pub fn kind(value: &Value) -> &'static str {
+    match value {
+        Value::StringLit(_) => "a string",
+        Value::NumberLit(_) => "a number",
+        Value::BooleanLit(_) => "a boolean",
+        Value::Object(_) => "an object",
+        Value::Array(_) => "an array",
+        Value::NullKeyword(_) => "null",
+    }
+}

@@ -1,0 +1,37 @@
+//! HSP, the HTTP Sender Plugin: polls devices over HTTP and streams their replies to the Core.
+//!
+//! A sample travels one way: `poll` fetches it, it waits in the `ring`, and `send` writes it as a
+//! `message` into a batch and keeps it until the Core has acknowledged it.
+//!
+//! Imports run down the list below and never back. `docs/architecture.md` has the threads, locks
+//! and invariants.
+
+// Commands and wiring.
+mod cli;
+
+mod stand_in;
+
+mod service;
+
+// The three sides, which do not know each other.
+mod health;
+mod poll;
+mod send;
+
+// Where they meet.
+mod ring;
+mod status;
+
+mod config;
+
+// Formats.
+mod message;
+mod proto;
+
+// Plumbing.
+mod logging;
+mod os;
+mod text;
+mod threads;
+
+pub use cli::run;

@@ -1,0 +1,79 @@
+//! What one endpoint's attempts have come to.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::backoff;
+use crate::config::Retries;
+use crate::status::{EndpointState, EndpointStatus, Outcome, Timestamp};
+
+const RECENT: Duration = Duration::from_secs(30);
+
+pub struct History {
+    pub status: EndpointStatus,
+    /// Failed attempts since the device last answered in full: the rung of the backoff.
+    unanswered: u32,
+    succeeded_at: Option<Instant>,
+    failed_at: Option<Instant>,
+}
+
+impl History {
+    pub fn new(url: Arc<str>) -> Self {
+        let status = EndpointStatus { url, ..EndpointStatus::default() };
+        Self { status, unanswered: 0, succeeded_at: None, failed_at: None }
+    }
+
+    /// Notes an attempt. Returns the delay before the next, or `None` for the grid's next tick.
+    pub fn record(
+        &mut self,
+        outcome: Outcome,
+        started: Instant,
+        now: Instant,
+        retries: &Retries,
+    ) -> Option<Duration> {
+        let status = &mut self.status;
+        status.last_duration_ms = Some((now - started).as_micros() as f64 / 1000.0);
+        let (state, delay) = match outcome {
+            Outcome::Sample { size, timestamp } => {
+                self.succeeded_at = Some(now);
+                status.last_success = Some(Timestamp(timestamp));
+                status.last_size_bytes = Some(size);
+                status.last_error = None;
+                status.consecutive_failures = 0;
+                (EndpointState::Ok, None)
+            }
+            Outcome::Failed(failure) => {
+                self.failed_at = Some(now);
+                status.last_error = Some(failure.cause);
+                status.consecutive_failures = status.consecutive_failures.saturating_add(1);
+                if failure.rejected {
+                    (EndpointState::Rejected, None)
+                } else {
+                    let (state, delay) = backoff::after_failures(self.unanswered + 1, retries);
+                    (state, Some(delay))
+                }
+            }
+        };
+        status.state = state;
+        self.unanswered = if delay.is_some() { (self.unanswered + 1).min(u32::MAX - 1) } else { 0 };
+        delay
+    }
+
+    /// Whether the endpoint keeps to its grid, as against retrying or backing off.
+    pub fn is_on_grid(&self) -> bool {
+        self.unanswered == 0
+    }
+
+    pub fn succeeded_recently(&self, now: Instant) -> bool {
+        is_recent(self.succeeded_at, now)
+    }
+
+    /// An endpoint in a long backoff still counts, or it would vanish from health.
+    pub fn failed_recently(&self, now: Instant) -> bool {
+        self.status.state.is_failing() || is_recent(self.failed_at, now)
+    }
+}
+
+fn is_recent(time: Option<Instant>, now: Instant) -> bool {
+    time.is_some_and(|time| now <= time + RECENT)
+}

@@ -1,0 +1,41 @@
+//! The schedule as health shows it.
+
+use std::time::{Duration, Instant};
+
+use super::Schedule;
+use crate::status::{EndpointStatus, PollStatus};
+
+impl<C: Default> Schedule<C> {
+    pub fn status(&self, now: Instant) -> PollStatus {
+        let mut status = PollStatus {
+            endpoints: self.listed.len(),
+            failed_attempts: self.failed_attempts,
+            last_success: self.last_success,
+            skipped: self.skips.counts,
+            in_gap: self.skips.gap.is_some(),
+            overdue: self
+                .next_timer()
+                .map_or(Duration::ZERO, |due| now.saturating_duration_since(due)),
+            ..PollStatus::default()
+        };
+        for history in self.listed.iter().map(|&id| &self.endpoints[id].history) {
+            status.succeeded_recently += usize::from(history.succeeded_recently(now));
+            status.failed_recently += usize::from(history.failed_recently(now));
+            status.failing += usize::from(history.status.state.is_failing());
+        }
+        status
+    }
+
+    /// In the order of the configuration.
+    pub fn endpoints(&self, now: Instant) -> Vec<EndpointStatus> {
+        let seconds_to =
+            |time: Instant| time.saturating_duration_since(now).as_millis() as f64 / 1000.0;
+        let entries = self.listed.iter().map(|&id| &self.endpoints[id]);
+        entries
+            .map(|entry| EndpointStatus {
+                next_poll_in_seconds: entry.next.map(seconds_to),
+                ..entry.history.status.clone()
+            })
+            .collect()
+    }
+}

@@ -1,0 +1,74 @@
+//! The spool's thread: carries out what is in the mailbox.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use super::store::Store;
+use super::{READ_AHEAD_BYTES, Spool, format};
+use crate::threads::{self, Bell, lock};
+
+pub struct Keeper {
+    store: Store,
+    spool: Spool,
+}
+
+impl Keeper {
+    pub(super) fn new(store: Store, spool: Spool) -> Self {
+        Self { store, spool }
+    }
+
+    /// Runs until the spool is closed. Returns how many samples the disk did not take.
+    pub fn run(mut self, sender: &Bell) -> u64 {
+        self.spool.0.keeper.claim();
+        let directory: Arc<str> = self.store.path().display().to_string().into();
+        loop {
+            let busy = threads::busy("reading or writing", &directory);
+            if lock(&self.spool.0.mailbox).closing {
+                return self.close(Instant::now());
+            }
+            if self.turn(Instant::now()) {
+                sender.wake();
+            }
+            drop(busy);
+            threads::park_until(self.store.deadline());
+        }
+    }
+
+    /// Empties the mailbox once. Returns whether that has changed anything for the sender.
+    pub fn turn(&mut self, now: Instant) -> bool {
+        let mut mailbox = lock(&self.spool.0.mailbox);
+        let appends = std::mem::take(&mut mailbox.appends);
+        let releases = std::mem::take(&mut mailbox.releases);
+        let wants_more =
+            std::mem::take(&mut mailbox.wants_more) && mailbox.ready_bytes < READ_AHEAD_BYTES;
+        drop(mailbox);
+
+        // Appends come first: a release can be for one of them.
+        let before = (self.store.status(), self.store.has_earlier_records());
+        appends.into_iter().for_each(|(message, place)| self.store.append(message, place));
+        self.store.release(releases);
+        self.store.write(now);
+        let (records, lost) =
+            if wants_more { self.store.read(READ_AHEAD_BYTES, now) } else { Default::default() };
+        self.store.sync_if_due(now);
+
+        let mut mailbox = lock(&self.spool.0.mailbox);
+        let queued = mailbox.appends.iter().map(|(message, _)| format::record_len(message.len()));
+        mailbox.unwritten_bytes = self.store.unwritten_bytes() + queued.sum::<u64>();
+        mailbox.status = self.store.status();
+        mailbox.has_earlier_records = self.store.has_earlier_records();
+        mailbox.is_full &= mailbox.status.bytes > self.spool.0.max_bytes / 2 || releases == 0;
+        mailbox.wants_more |= wants_more && self.store.read_is_put_off();
+        mailbox.lost += lost;
+        mailbox.ready_bytes += records.iter().map(|record| record.message.len()).sum::<usize>();
+        let has_news = !records.is_empty() || lost > 0;
+        mailbox.ready.extend(records);
+        has_news || before != (self.store.status(), mailbox.has_earlier_records)
+    }
+
+    /// Returns how many samples the disk did not take.
+    pub fn close(mut self, now: Instant) -> u64 {
+        self.turn(now);
+        self.store.close(now)
+    }
+}

@@ -1,0 +1,97 @@
+//! Decides what the log says about the ring: that it fills, what it discards, and the gaps that
+//! it leaves. Each is told at once, and then at most once a minute.
+
+use std::time::{Duration, Instant, SystemTime};
+
+use crate::poll::Gap;
+use crate::ring::Marks;
+use crate::text;
+
+const REPEAT_AFTER: Duration = Duration::from_secs(60);
+/// Health shows a drop for this long.
+const DROP_SHOWS_FOR: Duration = Duration::from_secs(5);
+
+pub struct Monitor {
+    marks: Marks,
+    told_fill: Option<Instant>,
+    told_drops: Option<Instant>,
+    /// The count of drops that the log has told of, and the count last seen.
+    drops_told: u64,
+    drops_seen: u64,
+    last_drop: Option<Instant>,
+}
+
+#[derive(Default)]
+pub struct Reading {
+    pub high_water: usize,
+    pub dropped: u64,
+    pub gap: Option<Gap>,
+    /// No other will follow, so nothing may wait.
+    pub is_last: bool,
+}
+
+impl Monitor {
+    pub fn new(marks: Marks) -> Self {
+        Self {
+            marks,
+            told_fill: None,
+            told_drops: None,
+            drops_told: 0,
+            drops_seen: 0,
+            last_drop: None,
+        }
+    }
+
+    /// The warnings for the log. `clock` is the system's time at `now`.
+    pub fn review(&mut self, reading: Reading, now: Instant, clock: SystemTime) -> Vec<String> {
+        let mut warnings = Vec::new();
+        if reading.high_water >= self.marks.warn && take_turn(&mut self.told_fill, now) {
+            warnings.push(self.describe_fill(reading.high_water));
+        }
+        if reading.dropped > std::mem::replace(&mut self.drops_seen, reading.dropped) {
+            self.last_drop = Some(now);
+        }
+        if reading.dropped > self.drops_told
+            && (reading.is_last || take_turn(&mut self.told_drops, now))
+        {
+            let more = text::count(
+                reading.dropped - std::mem::replace(&mut self.drops_told, reading.dropped),
+                "sample",
+            );
+            let why = match self.marks.hold {
+                Some(_) => "the spool was damaged",
+                None => "the buffer was full, or the spool damaged; see backpressure.enabled",
+            };
+            warnings.push(format!("Discarded {more} ({} since the start): {why}", reading.dropped));
+        }
+        if let Some(Gap { start, end, skipped }) = reading.gap {
+            let [start, end] = [start, end]
+                .map(|time| text::timestamp(clock - now.saturating_duration_since(time)));
+            let polls = text::count(skipped, "poll");
+            warnings.push(format!(
+                "Backpressure left a gap in the data from {start} to {end}, with {polls} skipped"
+            ));
+        }
+        warnings
+    }
+
+    pub fn is_dropping(&self, now: Instant) -> bool {
+        self.last_drop.is_some_and(|drop| now < drop + DROP_SHOWS_FOR)
+    }
+
+    fn describe_fill(&self, fill: usize) -> String {
+        let capacity = self.marks.capacity;
+        let next = match self.marks.hold {
+            Some(hold) => format!("from {hold} on, polls are held"),
+            None => "when it is full, the oldest are discarded".to_owned(),
+        };
+        format!(
+            "The buffer has reached {fill} of {capacity} samples; {next}; see buffer.max_messages and spool.mode"
+        )
+    }
+}
+
+fn take_turn(last: &mut Option<Instant>, now: Instant) -> bool {
+    last.take_if(|last| *last + REPEAT_AFTER <= now);
+    last.is_none() && last.replace(now).is_none()
+}

@@ -1,0 +1,81 @@
+//! The signal thread. It writes thread dumps and bounds a stop itself, since both have to work
+//! when the main thread is stuck.
+
+use std::thread;
+use std::time::{Duration, Instant};
+
+use crossbeam_channel::{Receiver, Sender};
+use log::Level;
+use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGXFSZ};
+use signal_hook::iterator::Signals;
+use signal_hook::low_level;
+
+use super::Event;
+use crate::{logging, text, threads};
+
+/// With the wait for the log, a stop ends within 10 s.
+const STOP_LIMIT: Duration = Duration::from_millis(9500);
+const LOOK_EVERY: Duration = Duration::from_millis(50);
+/// Room for every event but reloads, of which one in the queue is enough.
+const MAX_EVENTS: usize = 8;
+
+/// What the main thread waits for.
+pub struct Events {
+    pub(super) sender: Sender<Event>,
+    pub(super) receiver: Receiver<Event>,
+}
+
+impl Events {
+    /// Takes over the process's signals. Without `reloads`, SIGHUP is a stop.
+    pub fn listen(reloads: bool) -> Result<Self, String> {
+        let (sender, receiver) = crossbeam_channel::bounded(MAX_EVENTS);
+        let events = sender.clone();
+        // Caught, SIGXFSZ turns a limit on file size into an ordinary write error.
+        Signals::new([SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGXFSZ])
+            .and_then(|signals| {
+                threads::spawn("signals", move || handle(signals, &events, reloads))
+            })
+            .map_err(|error| format!("cannot handle signals: {}", text::cause(&error)))?;
+        Ok(Self { sender, receiver })
+    }
+
+    pub fn wait_for_stop(&self) {
+        self.receiver.iter().find(|event| *event == Event::Stop);
+    }
+}
+
+/// Puts a stop that no signal began under the same time limit.
+pub fn raise_stop() {
+    let _ = low_level::raise(SIGTERM);
+}
+
+fn handle(mut signals: Signals, events: &Sender<Event>, reloads: bool) {
+    for signal in signals.forever() {
+        match signal {
+            SIGQUIT => dump_threads(),
+            SIGHUP if reloads && events.len() < MAX_EVENTS / 4 => {
+                drop(events.try_send(Event::Reload))
+            }
+            SIGHUP if reloads => {}
+            SIGXFSZ => {}
+            _ => break,
+        }
+    }
+    let _ = events.try_send(Event::Stop);
+    let deadline = Instant::now() + STOP_LIMIT;
+    while Instant::now() < deadline {
+        thread::sleep(LOOK_EVERY);
+        signals.pending().filter(|signal| *signal == SIGQUIT).for_each(|_| dump_threads());
+    }
+    logging::always(
+        Level::Error,
+        "The stop is blocked. HSP exits, and undelivered samples may be lost",
+    );
+    dump_threads();
+    logging::flush();
+    low_level::exit(2);
+}
+
+fn dump_threads() {
+    threads::dump(Instant::now()).iter().for_each(|line| logging::always(Level::Info, line));
+}
