@@ -1,0 +1,1 @@
+"""The cost of HSP beside other pollers: `.ci/python -m tests.bench --help`."""

@@ -1,0 +1,75 @@
+"""The other pollers, each at its default settings."""
+
+import json
+from collections import defaultdict
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from tests.rig.fleet import Fleet
+from tests.rig.ports import LOCALHOST, claim_port
+from tests.rig.process import Process
+
+COLLECTD = """
+Hostname "bench"
+BaseDir "{directory}"
+PIDFile "{directory}/collectd.pid"
+LoadPlugin curl
+<Plugin curl>
+{pages}
+</Plugin>
+"""
+COLLECTD_PAGE = """
+<Page "{number}">
+  URL "{url}"
+  Interval {interval}
+  <Match>
+    Regex "^metric ([0-9]+)"
+    DSType "GaugeLast"
+    Type "gauge"
+  </Match>
+</Page>
+"""
+
+
+def vmagent(directory: Path, fleet: Fleet) -> Process:
+    port = claim_port()
+    options = [
+        "-promscrape.config=scrape.json",
+        f"-remoteWrite.url={fleet.discard_url}",
+        "-remoteWrite.tmpDataPath=queue",
+        f"-httpListenAddr={LOCALHOST}:{port}",
+    ]
+    process = Process(directory, ["vmagent", *options], port)
+    targets = defaultdict(list)
+    for url, endpoint in fleet.endpoints.items():
+        parts = urlsplit(url)
+        targets[parts.path, endpoint.interval_seconds].append(parts.netloc)
+    jobs = [
+        {
+            "job_name": f"job-{number}",
+            "metrics_path": path,
+            "scrape_interval": f"{interval}s",
+            "static_configs": [{"targets": addresses}],
+        }
+        for number, ((path, interval), addresses) in enumerate(targets.items())
+    ]
+    (directory / "scrape.json").write_text(json.dumps({"scrape_configs": jobs}))
+    return process
+
+
+def collectd(directory: Path, fleet: Fleet) -> Process:
+    process = Process(directory, ["collectd", "-f", "-C", directory / "collectd.conf"])
+    pages = "".join(
+        COLLECTD_PAGE.format(number=number, url=url, interval=endpoint.interval_seconds)
+        for number, (url, endpoint) in enumerate(fleet.endpoints.items())
+    )
+    (directory / "collectd.conf").write_text(COLLECTD.format(directory=directory, pages=pages))
+    return process
+
+
+def wrk(directory: Path, fleet: Fleet) -> Process:
+    """Keeps no schedule: it asks one device, over a connection an endpoint, as fast as it can."""
+    return Process(directory, ["wrk", "-t1", f"-c{len(fleet.urls)}", "-d1h", fleet.urls[0]])
+
+
+PEERS = {"vmagent": vmagent, "collectd": collectd, "wrk": wrk}

@@ -1,0 +1,92 @@
+"""One poller on one load, measured over a steady window."""
+
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from tests.bench.loads import Load
+from tests.bench.peers import PEERS
+from tests.bench.sink import Sink
+from tests.rig.fleet import Fleet
+from tests.rig.grid import punctuality
+from tests.rig.hsp import Hsp, entries
+from tests.rig.process import Process
+from tests.rig.readings import cpu_seconds, peak_resident_bytes
+from tests.rig.waiting import Window, observe
+
+WARM_UP_POLLS = 2
+
+
+class Cost(NamedTuple):
+    cpu_seconds_a_poll: float
+    peak_bytes: float
+    # Neither applies to a poller that keeps no schedule.
+    share_delivered: float | None
+    lateness_p99_seconds: float | None
+
+
+class Usage(NamedTuple):
+    window: Window
+    # The cores that each process kept busy.
+    cores: dict[str, float]
+
+
+def usage(processes: Mapping[str, Process], seconds: float) -> Usage:
+    before = {name: cpu_seconds(process.pid) for name, process in processes.items()}
+    window = observe(seconds)
+    cores = {
+        name: (cpu_seconds(process.pid) - before[name]) / window.seconds
+        for name, process in processes.items()
+    }
+    return Usage(window, cores)
+
+
+def scratch_directory() -> tempfile.TemporaryDirectory[str]:
+    return tempfile.TemporaryDirectory(prefix="hsp-bench-")
+
+
+def trial(poller: str, load: Load, seconds: float) -> tuple[Cost, Usage]:
+    with scratch_directory() as scratch:
+        directory = Path(scratch)
+        with Fleet(directory / "nginx", load.endpoints, by_name=load.by_name) as fleet:
+            if poller == "hsp":
+                return _hsp_trial(directory, fleet, load, seconds)
+            with PEERS[poller](directory / poller, fleet) as peer:
+                cost, used = _measure(poller, {poller: peer, "nginx": fleet}, load, seconds)
+    if poller == "wrk":
+        cost = cost._replace(share_delivered=None, lateness_p99_seconds=None)
+    return cost, used
+
+
+def _hsp_trial(directory: Path, fleet: Fleet, load: Load, seconds: float) -> tuple[Cost, Usage]:
+    """HSP gets credit only for the samples that reached the Core intact."""
+    polling = {"rate_limiting": {"enabled": False}} if load.longest_interval < 1 else {}
+    with (
+        Sink(directory / "sink") as sink,
+        Hsp(directory / "hsp", entries(fleet.endpoints), sink.port, http_polling=polling) as hsp,
+    ):
+        cost, used = _measure("hsp", {"hsp": hsp, "nginx": fleet, "sink": sink}, load, seconds)
+    delivery = punctuality(sink.verified_samples(fleet), fleet.endpoints, used.window)
+    return cost._replace(share_delivered=delivery.share), used
+
+
+def _measure(
+    name: str, processes: Mapping[str, Process], load: Load, seconds: float
+) -> tuple[Cost, Usage]:
+    poller, fleet = processes[name], processes["nginx"]
+    warm_up = WARM_UP_POLLS * sum(
+        max(1, load.longest_interval) / endpoint.interval_seconds for endpoint in load.endpoints
+    )
+    poller.wait_for(lambda: len(fleet.served()) >= warm_up, f"{name} to warm up", seconds=120)
+    used = usage(processes, max(seconds, load.longest_interval))
+    observe(load.longest_interval)  # The last ticks of the window may fall after its end.
+    peak_bytes = peak_resident_bytes(poller.pid)
+    poller.close()
+    fleet.stop()
+
+    starts = [(reply.url, reply.started) for reply in fleet.served()]
+    polls_a_second = sum(used.window.holds(start) for _, start in starts) / used.window.seconds
+    grid = punctuality(starts, fleet.endpoints, used.window)
+    cpu_seconds_a_poll = used.cores[name] / polls_a_second
+    return Cost(cpu_seconds_a_poll, peak_bytes, grid.share, grid.lateness_p99_seconds), used

@@ -1,0 +1,1 @@
+"""HSP against programs that others wrote: `.ci/python -m pytest tests/interop`."""

@@ -1,0 +1,3 @@
+from tests.rig.fixtures import rig
+
+__all__ = ["rig"]
