@@ -34,4 +34,9 @@ mod os;
 mod text;
 mod threads;
 
+#[cfg(test)]
+mod simulation;
+#[cfg(test)]
+mod testing;
+
 pub use cli::run;

@@ -105,6 +105,11 @@ impl Bell {
         self.0.get_or_init(current_waker)
     }
 
+    #[cfg(test)]
+    pub fn claim_for(&self, waker: Waker) {
+        self.0.get_or_init(|| waker);
+    }
+
     pub fn wake(&self) {
         self.0.get().inspect(|waker| waker.wake_by_ref());
     }

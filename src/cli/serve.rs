@@ -5,7 +5,7 @@ use std::path::Path;
 use super::{Exit, Outcome};
 use crate::config::Config;
 use crate::logging::{self, ANNOUNCE};
-use crate::service::{Events, Service};
+use crate::service::{self, Events, Service};
 
 pub fn run(path: &Path) -> Outcome {
     let events = Events::listen(true)?;
@@ -41,6 +41,7 @@ fn serve(config: Config, events: Events) -> Result<Exit, String> {
     let mut service =
         Service::start(config, events).map_err(|problem| format!("HSP cannot start: {problem}"))?;
     service.run_until(None);
+    service::raise_stop();
     let (_, went_well) = service.stop();
     Ok(if went_well { Exit::Good } else { Exit::Loss })
 }

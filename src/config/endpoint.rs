@@ -233,6 +233,7 @@ impl<'a> List<'a> {
             }
         };
         self.findings.hash.borrow_mut().update(text.as_bytes());
+        let name = format!("{path} {}", file.file_name().unwrap_or_default().display());
         for (index, line) in text.split(['\n', '\r']).enumerate() {
             // No URL holds a space, so what follows " #" is a comment too.
             let url = match line.trim().split_once(char::is_whitespace) {
@@ -244,7 +245,7 @@ impl<'a> List<'a> {
             }
             self.entries += 1;
             if self.entries <= MAX_ENDPOINTS {
-                self.add(format!("{path}, line {}", index + 1), url, self.common);
+                self.add(format!("{name}, line {}", index + 1), url, self.common);
             }
         }
     }

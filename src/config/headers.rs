@@ -56,8 +56,7 @@ pub(super) fn read(section: &mut Section) -> Vec<Header> {
             }
             Err(problem) => {
                 // A whole header line pasted as the name carries its value.
-                let name =
-                    property.name.as_str().split(|c| !is_token(c)).next().unwrap_or_default();
+                let name = property.name.as_str().split([':', '=']).next().unwrap_or_default();
                 findings.refuse(&format!("{path}.{}", text::excerpt(name)), problem);
             }
         }

@@ -78,11 +78,10 @@ impl Refusal {
 impl Config {
     /// `given`, else `hsp.json` beside the executable, else the one in the working directory.
     pub fn locate(given: Option<PathBuf>) -> PathBuf {
-        let beside_executable = || {
-            let path = std::env::current_exe().ok()?.with_file_name(FILE_NAME);
-            path.exists().then_some(path)
-        };
-        let path = given.or_else(beside_executable).unwrap_or_else(|| FILE_NAME.into());
+        let beside_executable = std::env::current_exe().map(|exe| exe.with_file_name(FILE_NAME));
+        let places: Vec<_> = beside_executable.into_iter().chain([FILE_NAME.into()]).collect();
+        let found = || places.iter().find(|place| place.exists()).unwrap_or(&places[0]).clone();
+        let path = given.unwrap_or_else(found);
         std::path::absolute(&path).unwrap_or(path)
     }
 
@@ -98,7 +97,10 @@ impl Config {
         let document = jsonc_parser::parse_to_ast(text, &CollectOptions::default(), &SYNTAX)
             .map_err(|error| {
                 let (line, column) = (error.line_display(), error.column_display());
-                Self::unreadable(path, format!("line {line}, column {column}: {}", error.kind()))
+                Self::unreadable(
+                    path,
+                    text::printable(&format!("line {line}, column {column}: {}", error.kind())),
+                )
             })?;
         let findings = Findings::new(text);
         let config = schema::read(document.value.as_ref(), path, &findings);

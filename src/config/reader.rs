@@ -92,7 +92,7 @@ impl<'a> Section<'a> {
         let mut found = self.properties.iter().filter(|property| property.name.as_str() == key);
         let first = found.next()?;
         if found.next().is_some() {
-            self.findings.refuse(&self.path_of(key), "the key is repeated; keep one");
+            self.findings.refuse(&self.path_of(key), "the key stands twice; keep one");
         }
         Some(&first.value)
     }
@@ -189,6 +189,7 @@ impl Drop for Section<'_> {
             let likeness = |known: &str| strsim::jaro_winkler(&name.to_lowercase(), known);
             let nearest = self.known.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
             let advice = match nearest.filter(|known| likeness(known) > 0.8) {
+                _ if name.contains('\u{fffd}') => "save the file as UTF-8".to_owned(),
                 Some(known) => format!("did you mean \"{known}\"?"),
                 None => format!("allowed here: {}", self.known.join(", ")),
             };
@@ -222,6 +223,7 @@ pub fn show(value: &Value) -> String {
         Value::StringLit(string) => format!("\"{}\"", text::excerpt(&string.value)),
         Value::NumberLit(number) => text::excerpt(number.value),
         Value::BooleanLit(flag) => flag.value.to_string(),
+        Value::Array(array) if array.elements.is_empty() => "[]".to_owned(),
         other => kind(other).to_owned(),
     }
 }

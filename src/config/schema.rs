@@ -118,7 +118,11 @@ impl Polling {
 
     /// One worker a device, so that no device can wait for another.
     pub fn pool_size(&self) -> usize {
-        self.workers.unwrap_or(self.devices.min(MAX_DEFAULT_WORKERS))
+        self.pool_size_for(self.devices)
+    }
+
+    pub fn pool_size_for(&self, devices: usize) -> usize {
+        self.workers.unwrap_or(devices.min(MAX_DEFAULT_WORKERS))
     }
 
     pub fn polls_per_second(&self) -> f64 {
@@ -157,10 +161,12 @@ fn grpc(mut section: Section) -> Grpc {
         |value| endpoint::canonical_host(reader::string(value)?),
     );
     let port = section.whole("server_port", 50_051, 1..=u16::MAX);
-    let method =
-        section.value("method", proto::DEFAULT_METHOD, "/package.Service/Method", |value| {
-            reader::string(value).filter(|method| is_method(method))
-        });
+    let method = section.value(
+        "method",
+        proto::DEFAULT_METHOD,
+        "a string of the form /package.Service/Method",
+        |value| reader::string(value).filter(|method| is_method(method)),
+    );
     let any_code = i32::MIN..=i32::MAX;
     Grpc {
         server: Device { host: host.into(), port },

@@ -2,7 +2,7 @@
 
 use std::io::{self, ErrorKind, Read};
 use std::net::TcpStream;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use ureq::http::{Response, StatusCode, header};
 use ureq::{Agent, Body};
@@ -74,9 +74,7 @@ impl Fetcher {
             }
         }
         let socket = connection.connect(&mut patience).map_err(|error| match error.kind() {
-            ErrorKind::TimedOut => {
-                Failure::new(format!("{} connecting", timed_out(endpoint.timeout)))
-            }
+            ErrorKind::TimedOut => Failure::new(timed_out(endpoint, "connecting")),
             _ => Failure::new(text::cause(&error)),
         })?;
         self.exchange(endpoint, socket, &mut patience, connection).result
@@ -175,14 +173,14 @@ fn too_large(limit: u64) -> Failure {
     Failure { cause: cause.into(), rejected: true }
 }
 
-fn timed_out(timeout: Duration) -> String {
-    format!("timed out after {}", text::duration(timeout))
+fn timed_out(endpoint: &Endpoint, doing: &str) -> String {
+    format!("timed out after {} {doing} (timeout_seconds)", text::duration(endpoint.timeout))
 }
 
 fn head_failure(error: ureq::Error, endpoint: &Endpoint) -> Failure {
     Failure::new(match error {
         ureq::Error::Io(error) => match error.kind() {
-            ErrorKind::TimedOut => format!("{} waiting for a reply", timed_out(endpoint.timeout)),
+            ErrorKind::TimedOut => timed_out(endpoint, "waiting for a reply"),
             ErrorKind::UnexpectedEof => "connection closed without a complete reply".to_owned(),
             _ => text::cause(&error),
         },
@@ -204,7 +202,7 @@ fn body_failure(
         None => text::count(read, "byte"),
     };
     let broken = |error: io::Error| match error.kind() {
-        ErrorKind::TimedOut => format!("{} reading the body", timed_out(endpoint.timeout)),
+        ErrorKind::TimedOut => timed_out(endpoint, "reading the body"),
         ErrorKind::UnexpectedEof if declared.is_some() => format!("body ended after {progress}"),
         ErrorKind::UnexpectedEof => {
             format!("chunked body ended after {progress}, without its last chunk")

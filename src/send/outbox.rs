@@ -22,7 +22,7 @@ pub struct Outbox {
     batch_lasts: Duration,
     max_request_bytes: usize,
     /// Each with the time when it was last in use.
-    spares: Vec<(Vec<u8>, Instant)>,
+    pub(super) spares: Vec<(Vec<u8>, Instant)>,
 }
 
 impl Outbox {

@@ -92,7 +92,6 @@ impl Service {
                 Ok(Event::Died(thread)) => {
                     log::error!("The {thread} thread has died, and HSP cannot go on");
                     self.has_died = true;
-                    signals::raise_stop();
                     return false;
                 }
                 Err(_) => self.look_round(),

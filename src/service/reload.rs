@@ -54,6 +54,8 @@ fn prepare(old: &Config, parts: &Parts) -> Result<Config, Vec<String>> {
 fn apply(new: &Config, parts: &Parts) {
     log::set_max_level(new.logging.level);
     let changes = parts.poller.configure(&new.polling);
+    // A removed device that hangs keeps its worker until the timeout, and must delay no other.
+    let _ = limits::grow_pool(&parts.poller, new.polling.pool_size_for(changes.devices));
     let (path, fleet) = (new.path.display(), new.polling.describe());
     let (added, removed) = (changes.added.len(), changes.removed.len());
     log::info!(target: ANNOUNCE, "Reloaded {path}: {fleet}; {added} added, {removed} removed");

@@ -28,15 +28,20 @@ pub struct Events {
 impl Events {
     /// Takes over the process's signals. Without `reloads`, SIGHUP is a stop.
     pub fn listen(reloads: bool) -> Result<Self, String> {
-        let (sender, receiver) = crossbeam_channel::bounded(MAX_EVENTS);
-        let events = sender.clone();
+        let listening = Self::without_signals();
+        let events = listening.sender.clone();
         // Caught, SIGXFSZ turns a limit on file size into an ordinary write error.
         Signals::new([SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGXFSZ])
             .and_then(|signals| {
                 threads::spawn("signals", move || handle(signals, &events, reloads))
             })
             .map_err(|error| format!("cannot handle signals: {}", text::cause(&error)))?;
-        Ok(Self { sender, receiver })
+        Ok(listening)
+    }
+
+    pub(super) fn without_signals() -> Self {
+        let (sender, receiver) = crossbeam_channel::bounded(MAX_EVENTS);
+        Self { sender, receiver }
     }
 
     pub fn wait_for_stop(&self) {
@@ -44,7 +49,7 @@ impl Events {
     }
 }
 
-/// Puts a stop that no signal began under the same time limit.
+/// Has the same effect as SIGTERM, so that a stop which no signal began has a time limit too.
 pub fn raise_stop() {
     let _ = low_level::raise(SIGTERM);
 }
@@ -54,7 +59,7 @@ fn handle(mut signals: Signals, events: &Sender<Event>, reloads: bool) {
         match signal {
             SIGQUIT => dump_threads(),
             SIGHUP if reloads && events.len() < MAX_EVENTS / 4 => {
-                drop(events.try_send(Event::Reload))
+                let _ = events.try_send(Event::Reload);
             }
             SIGHUP if reloads => {}
             SIGXFSZ => {}

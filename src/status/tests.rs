@@ -1,1 +1,36 @@
+use super::*;
+use crate::testing::secs;
 
+fn polling() -> Observations {
+    let polls =
+        PollStatus { endpoints: 1000, failing: 100, overdue: secs(4.999), ..PollStatus::default() };
+    Observations {
+        phase: Phase::Polling,
+        polls,
+        max_failed_percent: 10.0,
+        ..Observations::default()
+    }
+}
+
+/// Verifies: NFR-8, US-3
+#[test]
+fn each_reason_alone_degrades_the_service() {
+    assert_eq!(Snapshot::from(polling()).service_status, ServiceStatus::Running);
+    type Change = fn(&mut Observations);
+    let cases: [(Change, &str); 5] = [
+        (|seen| seen.stream.trouble = Some("no Core".into()), "no Core"),
+        (|seen| seen.polls.in_gap = true, "backpressure"),
+        (|seen| seen.dropping = true, "discarded"),
+        (|seen| seen.polls.failing = 101, "101 of 1000 endpoints"),
+        (|seen| seen.polls.overdue = secs(5.0), "the scheduler has stalled for 5 s"),
+    ];
+    for (change, words) in cases {
+        let mut seen = polling();
+        change(&mut seen);
+
+        let snapshot = Snapshot::from(seen);
+
+        assert_eq!(snapshot.service_status, ServiceStatus::Degraded);
+        assert!(matches!(&snapshot.reasons[..], [reason] if reason.contains(words)), "{words}");
+    }
+}

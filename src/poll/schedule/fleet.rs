@@ -15,6 +15,8 @@ use crate::poll::turns::{EndpointId, Turns};
 pub struct Changes {
     pub added: Vec<Arc<str>>,
     pub removed: Vec<Arc<str>>,
+    /// With the removed ones whose last poll is still running.
+    pub devices: usize,
 }
 
 impl<C: Default> Schedule<C> {
@@ -54,7 +56,7 @@ impl<C: Default> Schedule<C> {
                 }
             }
         }
-        changes
+        Changes { devices: self.devices.len(), ..changes }
     }
 
     /// A grid for each endpoint that is new or has a new interval, spread among themselves.

@@ -1,6 +1,9 @@
 //! The bounded queue between the workers and the sender. The books share its lock, so that every
 //! snapshot of them balances.
 
+#[cfg(test)]
+mod tests;
+
 use std::collections::VecDeque;
 use std::sync::Mutex;
 use std::time::Instant;

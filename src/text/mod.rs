@@ -1,5 +1,8 @@
 //! Words and numbers for people, and foreign text made safe to show.
 
+#[cfg(test)]
+mod tests;
+
 use std::collections::HashMap;
 use std::io;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};

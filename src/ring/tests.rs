@@ -1,0 +1,165 @@
+use super::*;
+use crate::testing::{Wakes, at, sample};
+
+fn ring(capacity: usize, enabled: bool) -> Ring {
+    Ring::new(capacity, Backpressure { enabled, threshold_percent: 80 })
+}
+
+fn filled(capacity: usize, enabled: bool, samples: usize) -> Ring {
+    let ring = ring(capacity, enabled);
+    (0..samples).for_each(|number| ring.push(sample(number.to_string(), at(number as f64))));
+    ring
+}
+
+fn pop(ring: &Ring) -> Option<usize> {
+    ring.pop_if(|_| true).map(|sample| String::from_utf8(sample.body).unwrap().parse().unwrap())
+}
+
+fn books(ring: &Ring) -> [u64; 5] {
+    let Books { collected, restored, delivered, pending, dropped } = ring.status().0;
+    [collected, restored, delivered, pending, dropped]
+}
+
+/// Verifies: FR-26, ADR-2, ADR-9
+#[test]
+fn by_default_it_warns_at_210_and_holds_at_240_of_300() {
+    let marks = ring(300, true).marks();
+    assert_eq!((marks.wake, marks.warn, marks.hold, marks.capacity), (53, 210, Some(240), 300));
+    assert_eq!(ring(300, false).marks().hold, None);
+
+    let tiny = Marks::new(1, Backpressure { enabled: true, threshold_percent: 5 });
+    assert_eq!((tiny.wake, tiny.warn, tiny.hold), (1, 1, Some(1)));
+}
+
+/// Verifies: FR-26, US-2, ADR-9
+#[test]
+fn in_a_full_ring_samples_wait_for_room_first_come_first_served() {
+    let ring = filled(300, true, 303);
+    let full = RingStatus { messages: 300, capacity: 300, backpressure: true, waiting_for_room: 3 };
+    assert_eq!((ring.status().1, books(&ring)), (full, [300, 0, 0, 300, 0]));
+
+    assert_eq!((pop(&ring), books(&ring)), (Some(0), [301, 0, 0, 301, 0]));
+    assert!(std::iter::from_fn(|| pop(&ring)).eq(1..303));
+    assert_eq!(books(&ring), [303, 0, 0, 303, 0]);
+}
+
+/// Verifies: FR-27
+#[test]
+fn without_backpressure_a_full_ring_discards_its_oldest() {
+    let ring = filled(300, false, 320);
+
+    assert_eq!(books(&ring), [320, 0, 0, 300, 20]);
+    assert!(std::iter::from_fn(|| pop(&ring)).eq(20..320));
+}
+
+/// Verifies: FR-27, ADR-10
+#[test]
+fn mcdc_a_push_discards_only_without_backpressure_and_when_full() {
+    for (backpressure, fill, dropped) in [(false, 4, 1), (true, 4, 0), (false, 3, 0)] {
+        assert_eq!(
+            filled(4, backpressure, fill + 1).status().0.dropped,
+            dropped,
+            "{backpressure} {fill}"
+        );
+    }
+}
+
+/// Verifies: Arch-7, ADR-10
+#[test]
+fn mcdc_a_push_wakes_the_sender_if_it_awaits_the_first_or_the_pressure_rises() {
+    // The samples before the push, its size, and whether the sender has asked for the first.
+    for (fill, size, asked, wakes) in [
+        (0, 1, false, false),
+        (0, 1, true, true),
+        (1, 1, true, false),
+        (51, 1, false, false),
+        (52, 1, false, true),
+        (53, 1, false, false),
+        (209, 1, false, true),
+        (210, 1, false, false),
+        (0, WAKE_BYTES - 1, false, false),
+        (0, 256 * 1024, false, true),
+    ] {
+        let ring = filled(300, true, fill);
+        let sender = Wakes::of(&ring.sender);
+        if asked {
+            assert_eq!(ring.oldest_or_wake(), (fill > 0).then(|| at(0.0)));
+        }
+        ring.push(sample(vec![0; size], at(0.0)));
+        assert_eq!(sender.take(), wakes, "{fill} {size} {asked}");
+    }
+}
+
+/// Verifies: ADR-9, ADR-10
+#[test]
+fn mcdc_a_pop_wakes_the_scheduler_only_if_it_ends_a_hold() {
+    for (fill, wakes) in [(240, true), (239, false), (241, false)] {
+        let ring = filled(300, true, fill);
+        let scheduler = Wakes::of(&ring.scheduler);
+        assert_eq!(ring.is_holding(), fill >= 240);
+        pop(&ring);
+        assert_eq!(scheduler.take(), wakes, "{fill}");
+    }
+}
+
+#[test]
+fn pressure_follows_the_bytes_that_are_left() {
+    let ring = ring(300, true);
+    [100_000, 200_000, 100_000]
+        .into_iter()
+        .for_each(|size| ring.push(sample(vec![0; size], at(1.0))));
+
+    let pressures = [(); 3].map(|()| ring.pop_if(|_| true).map(|_| ring.pressure()).unwrap());
+
+    assert_eq!(pressures, [Pressure::Crowded, Pressure::Low, Pressure::Low]);
+}
+
+#[test]
+fn a_sample_that_is_not_wanted_stays() {
+    let ring = filled(300, true, 2);
+
+    assert!(ring.pop_if(|_| false).is_none());
+
+    assert_eq!((ring.oldest(), pop(&ring), ring.oldest()), (Some(at(0.0)), Some(0), Some(at(1.0))));
+}
+
+#[test]
+fn a_passing_hold_and_the_highest_fill_are_each_told_once() {
+    let ring = filled(10, true, 12);
+    assert_eq!(
+        (ring.take_was_holding(), ring.take_was_holding(), ring.take_high_water()),
+        (true, true, 10)
+    );
+
+    assert_eq!((0..9).filter_map(|_| pop(&ring)).count(), 9);
+    ring.push(sample("0", at(0.0)));
+
+    assert_eq!((ring.take_was_holding(), ring.take_was_holding()), (true, false));
+    assert_eq!((ring.take_high_water(), ring.take_high_water()), (10, 4));
+}
+
+#[test]
+fn settlements_add_up() {
+    let ring = filled(300, true, 9);
+    while pop(&ring).is_some() {}
+
+    ring.settle(Settlement { restored: 3, delivered: 4, dropped: 2 }, 6);
+    ring.settle(Settlement { restored: 2, delivered: 3, dropped: 1 }, 4);
+
+    assert_eq!(books(&ring), [9, 5, 7, 4, 3]);
+}
+
+/// Verifies: US-2, ADR-10
+#[test]
+fn mcdc_it_is_finished_once_closed_and_empty_and_closing_lets_the_waiting_in() {
+    assert!(!ring(2, true).is_finished());
+    let ring = filled(2, true, 5);
+    let sender = Wakes::of(&ring.sender);
+
+    ring.close();
+    ring.push(sample("too late", at(9.0)));
+
+    assert_eq!((sender.take(), ring.is_finished(), books(&ring)), (true, false, [5, 0, 0, 5, 0]));
+    assert!(std::iter::from_fn(|| pop(&ring)).eq(0..5));
+    assert_eq!((ring.is_finished(), books(&ring)), (true, [5, 0, 0, 5, 0]));
+}

@@ -1,0 +1,8 @@
+//! The operator's commands, a module each.
+
+mod check;
+mod demo;
+mod probe;
+mod sink;
+mod status;
+mod usage;

@@ -1,0 +1,93 @@
+//! `hsp probe`.
+
+use serde_json::json;
+
+use crate::support::*;
+
+#[track_caller]
+fn assert_line(printed: &str, words: &[&str]) {
+    assert!(line_with(printed, words).is_some(), "no line with {words:?} in:\n{printed}");
+}
+
+/// Verifies: FR-14
+#[test]
+fn a_url_is_polled_once_as_the_service_would() {
+    let (core, listed, other) = (Core::away(), Device::counting_padded(777), Device::counting());
+    let site = Site::new(&core, [])
+        .with("http_polling.headers", json!({ "X-Site": "north" }))
+        .with_endpoint(json!({ "url": listed.url(), "headers": { "X-Unit": "7" } }));
+
+    let printed = site.run(&["probe", &listed.url(), &other.url()]).expect(0);
+
+    assert_line(&printed, &[&listed.url(), "200", "777", "ms"]);
+    assert_eq!((listed.polls(), other.polls()), (1, 1));
+    assert_says(&listed.visits()[0].head, &["X-Site: north", "X-Unit: 7"]);
+    assert_says(&other.visits()[0].head, &["X-Site: north"]);
+}
+
+/// Verifies: FR-19, FR-21
+#[test]
+fn without_a_url_every_endpoint_is_probed_and_each_failure_has_its_cause() {
+    let core = Core::start();
+    let healthy = Device::always(Reply::ok("fine").delayed(30));
+    let (missing, large) = (Reply::status("404 Not Found"), Reply::ok([0; 2001]));
+    let (missing, large) = (Device::always(missing), Device::always(large));
+    let site = Site::new(&core, [&healthy, &missing, &large])
+        .with_endpoint(healthy.url() + "/more")
+        .with_absent_devices(30)
+        .with("http_polling.max_body_bytes", 2000);
+
+    let printed = site.run(&["probe"]).expect(1);
+
+    assert_says(&printed, &[&missing.url(), "404", &large.url(), "max_body_bytes"]);
+    assert_line(&printed, &["30", "connection refused"]);
+    assert_eq!((healthy.polls(), missing.polls()), (2, 1));
+    assert!(!healthy.had_two_connections_at_once());
+}
+
+/// Verifies: FR-4, FR-28
+#[test]
+fn probe_tells_whether_the_core_is_there_and_has_the_method_and_sends_it_nothing() {
+    let other = CoreOptions { method: "/other.Service/Send", ..CoreOptions::default() };
+    let cases = [
+        ("there", (Core::start(), 0, "has the method")),
+        ("away", (Core::away(), 1, "refused")),
+        ("lacks the method", (Core::start_with(other), 1, "grpc.method")),
+    ];
+    for_each_case(cases, |(core, code, verdict)| {
+        let device = Device::counting();
+
+        let printed = Site::new(&core, [&device]).run(&["probe"]).expect(code);
+
+        assert_says(&printed, &[&core.address.to_string(), verdict]);
+        assert_eq!(core.requests().len(), 0);
+    });
+}
+
+/// Verifies: FR-19
+#[test]
+fn a_device_that_a_running_hsp_polls_is_left_alone_unless_forced() {
+    let (core, device) = (Core::start(), Device::counting());
+    let hsp = Site::new(&core, [&device]).start();
+    let url = device.url() + "/unlisted";
+    let probed = || device.visits().iter().any(|visit| visit.path().ends_with("/unlisted"));
+
+    assert_says(&hsp.site.run(&["probe", &url]).expect(0), &["--force"]);
+    assert!(!probed());
+
+    hsp.site.run(&["probe", "--force", &url]).expect(0);
+    assert!(probed());
+}
+
+/// Verifies: NFR-3
+#[test]
+fn a_url_that_the_service_would_refuse_is_not_probed_and_its_password_is_not_shown() {
+    let device = Device::counting();
+    let url = format!("http://admin:hunter2@{}/", device.address());
+
+    let printed = Site::deserted().run(&["probe", &url]).expect(1);
+
+    assert_says(&printed, &["password"]);
+    assert_lacks(&printed, "hunter2");
+    assert_eq!(device.connections(), 0);
+}

@@ -1,0 +1,66 @@
+//! What all commands share: help, mistakes on the command line, and manners in a pipe.
+
+use crate::support::*;
+
+fn run(arguments: &[&str]) -> Outcome {
+    let site = Site::deserted();
+    Process::spawn(site.bare_command(arguments)).outcome()
+}
+
+#[test]
+fn help_lists_every_command_and_its_options() {
+    let cases: [(&[&str], &[&str]); 6] = [
+        (&["--help"], &["--config", "demo", "sink", "check", "probe", "status"]),
+        (&["demo", "--help"], &["--devices", "--seconds"]),
+        (&["sink", "--help"], &["--listen", "--json", "--out"]),
+        (&["check", "--help"], &["--config"]),
+        (&["probe", "--help"], &["--force", "URL"]),
+        (&["status", "-h"], &["--watch", "--json"]),
+    ];
+    for (arguments, words) in cases {
+        let outcome = run(arguments);
+        outcome.expect(0);
+        assert_says(&outcome.stdout, words);
+    }
+}
+
+#[test]
+fn version_is_the_packages() {
+    let expected = format!("hsp {}\n", env!("CARGO_PKG_VERSION"));
+    assert_eq!(run(&["--version"]).expect(0), expected);
+}
+
+#[test]
+fn a_mistake_on_the_command_line_is_named_and_exits_with_1() {
+    let cases: [(&[&str], &str); 6] = [
+        (&["chekc"], "chekc"),
+        (&["--verbose"], "--verbose"),
+        (&["--config"], "--config"),
+        (&["check", "--watch"], "--watch"),
+        (&["demo", "--devices", "many"], "many"),
+        (&["demo", "--devices", "0"], "--devices"),
+    ];
+    for (arguments, culprit) in cases {
+        let outcome = run(arguments);
+        outcome.expect(1);
+        assert_says(&outcome.stderr, &[culprit]);
+        assert_eq!(outcome.stdout, "");
+    }
+}
+
+#[test]
+fn output_has_no_colour_in_a_pipe_and_ends_quietly_when_the_pipe_closes() {
+    let (core, device, other) = (Core::start(), Device::counting(), Device::counting());
+    let hsp = Site::new(&core, [&device]).start();
+    let url = other.url();
+
+    for arguments in [&["--help"][..], &["check"], &["probe", &url], &["status"]] {
+        assert_lacks(&hsp.site.run(arguments).expect(0), "\x1b");
+    }
+    for arguments in [&["--help"][..], &["check"], &["probe", &url], &["status", "--watch"]] {
+        let mut process = Process::spawn_with(hsp.site.command(arguments), |command| {
+            command.stdout(closed_pipe());
+        });
+        assert_eq!(process.outcome().expect(0), "", "{arguments:?}");
+    }
+}

@@ -1,0 +1,81 @@
+//! SIGTERM and SIGINT: what is delivered, what is abandoned, and the exit code.
+
+use rustix::process::Signal;
+
+use crate::support::*;
+
+/// Verifies: US-2, ADR-7
+#[test]
+fn a_stop_delivers_the_open_batch_and_exits_with_0() {
+    for_each_case([("TERM", Signal::TERM), ("INT", Signal::INT)], |signal| {
+        let (core, device) = (Core::start(), Device::counting());
+        let mut hsp = Site::new(&core, [&device]).with("grpc.max_batch_delay_seconds", 60).start();
+        device.wait_for_polls(3);
+
+        hsp.process.end_with(signal).expect(0);
+
+        assert_nothing_lost(&device, &core);
+        assert_eq!(hsp.site.spool_bytes(), 0);
+        hsp.wait_for_log(&["INFO", "stopped"]);
+    });
+}
+
+/// Verifies: US-2, ADR-7
+#[test]
+fn a_stop_starts_no_poll_and_delivers_the_one_under_way() {
+    let (core, gate) = (Core::start(), Gate::default());
+    let device = Device::counting_behind(&gate);
+    let mut hsp = Site::new(&core, [&device]).start();
+    device.wait_for_polls(1);
+
+    hsp.process.signal(Signal::TERM);
+    hsp.wait_for_status("stopping");
+    gate.open();
+
+    hsp.process.outcome().expect(0);
+    assert_eq!(core.numbers_from(&device), [0]);
+    assert_eq!(device.polls(), 1);
+}
+
+/// Verifies: ADR-7
+#[test]
+fn a_stop_abandons_a_device_that_hangs_and_further_signals_change_nothing() {
+    let core = Core::start();
+    let (hanging, healthy) = (Device::always(Reply::nothing()), Device::counting());
+    let mut hsp = Site::new(&core, [&hanging, &healthy]).start();
+    hanging.wait_for_polls(1);
+    healthy.wait_for_polls(2);
+
+    hsp.process.signal(Signal::TERM);
+    hsp.wait_for_status("stopping");
+    hsp.process.signal(Signal::HUP);
+    hsp.process.end_with(Signal::INT).expect(0);
+
+    assert_nothing_lost(&healthy, &core);
+}
+
+/// Verifies: FR-7
+#[test]
+fn a_stop_before_the_core_ever_answered_is_clean() {
+    let mut hsp = Site::deserted().launch();
+    hsp.wait_for_log(&["WARN", "refused"]);
+
+    hsp.stop();
+
+    assert_lacks(&hsp.site.log(), "started successfully");
+}
+
+/// Verifies: ADR-7, Norm-3
+#[test]
+fn a_stop_that_loses_samples_logs_their_number_and_exits_with_2() {
+    let (core, gate) = (Core::start(), Gate::default());
+    let device = Device::serving_only(7, &gate);
+    let mut hsp = Site::new(&core, [&device]).with("spool.mode", "never").start_then_lose(&core);
+    gate.open();
+    hsp.wait_for_count("samples.pending", 7);
+
+    hsp.process.end_with(Signal::TERM).expect(2);
+
+    hsp.wait_for_log(&["ERROR", " 7 ", "lost"]);
+    assert!(!hsp.site.path("hsp-spool").exists());
+}
