@@ -4,6 +4,7 @@ fn main() {
     println!("cargo::rerun-if-changed=proto");
     protobuf_codegen::Codegen::new()
         .pure()
+        .customize(protobuf_codegen::Customize::default().lite_runtime(true))
         .include("proto")
         .input("proto/collector.proto")
         .cargo_out_dir("proto")

@@ -56,6 +56,7 @@ pub fn serve(address: SocketAddr, source: Arc<impl Source>) -> Result<SocketAddr
 
 impl<S: Source> Responder<S> {
     /// Any error in `accept`, also its timeout, ends a tiny_http server. The listener outlives it.
+    #[inline(never)]
     fn listen(self: Arc<Self>, listener: &TcpListener) {
         loop {
             if let Some(server) =

@@ -30,9 +30,10 @@ mod proto;
 
 // Plumbing.
 mod logging;
+mod threads;
+
 mod os;
 mod text;
-mod threads;
 
 #[cfg(test)]
 mod simulation;

@@ -1,7 +1,8 @@
 //! Process settings, and every use of `unsafe`.
 #![allow(unsafe_code)]
 
-use std::ffi::c_void;
+use std::ffi::{c_int, c_ulong, c_void};
+use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -12,6 +13,18 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 pub fn prepare_process() {
     #[cfg(target_env = "gnu")]
     glibc::prepare();
+    widen_futex_table();
+}
+
+/// Since Linux 6.17 a process's sleeping threads share a hash table that is sized by the number of
+/// cores. With thousands of idle workers in it, every wake-up would walk a long chain.
+fn widen_futex_table() {
+    const PR_FUTEX_HASH: c_int = 78;
+    const SET_SLOTS: c_ulong = 1;
+    const SLOTS: c_ulong = 4096;
+    const NONE: c_ulong = 0;
+    // SAFETY: every argument is a number. An older kernel refuses the call, and needs none.
+    unsafe { libc::prctl(PR_FUTEX_HASH, SET_SLOTS, SLOTS, NONE, NONE) };
 }
 
 /// Hands freed heap pages back to the kernel.
@@ -20,6 +33,39 @@ pub fn release_free_memory() {
     #[cfg(target_env = "gnu")]
     unsafe {
         libc::malloc_trim(0);
+    }
+}
+
+/// Lets whatever is running finish its turn when this thread wakes. Its share of the processor
+/// stays the same, and workers that wake together no longer interrupt each other.
+pub fn stop_preempting() {
+    // SAFETY: all zeros is a valid `sched_param`, which the call only reads. A refusal is harmless.
+    unsafe { libc::sched_setscheduler(0, libc::SCHED_BATCH, &std::mem::zeroed()) };
+}
+
+/// Hands back the pages of this thread's stack that lie below the caller's frame.
+///
+/// Not for the main thread, whose stack is no fixed mapping.
+#[inline(never)]
+pub fn release_unused_stack() {
+    /// More than the call of `madvise` needs below this frame.
+    const MARGIN_BYTES: usize = 512;
+
+    let (mut bottom, mut size) = (std::ptr::null_mut(), 0);
+    let mut attributes = MaybeUninit::uninit();
+    // SAFETY: the attributes are used only once filled in. The range runs from the bottom of this
+    // thread's own stack to below this frame, where nothing is live; it reads as zeros afterwards.
+    unsafe {
+        if libc::pthread_getattr_np(libc::pthread_self(), attributes.as_mut_ptr()) == 0 {
+            libc::pthread_attr_getstack(attributes.as_ptr(), &mut bottom, &mut size);
+            libc::pthread_attr_destroy(attributes.as_mut_ptr());
+            let unused = (&raw const attributes).addr() - MARGIN_BYTES - bottom.addr();
+            libc::madvise(
+                bottom,
+                unused - unused % rustix::param::page_size(),
+                libc::MADV_DONTNEED,
+            );
+        }
     }
 }
 
@@ -36,6 +82,8 @@ mod glibc {
         unsafe {
             // Workers allocate what the sender frees, so more arenas only strand memory.
             libc::mallopt(libc::M_ARENA_MAX, 1);
+            // Or every body's allocation would first have to sweep the fast bins.
+            libc::mallopt(libc::M_MXFAST, 0);
             // Bodies reuse warm pages, and `release_free_memory` returns what a burst left.
             libc::mallopt(libc::M_MMAP_THRESHOLD, 2 << 20);
             libc::mallopt(libc::M_TRIM_THRESHOLD, c_int::MAX);

@@ -4,8 +4,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use grpcio::{GrpcSlice, Marshaller, Method, MethodType};
-use protobuf::rt::{WireType, compute_raw_varint64_size};
-use protobuf::{CodedOutputStream, Message, MessageFull};
+use protobuf::rt::compute_raw_varint64_size;
+use protobuf::{CodedOutputStream, Message};
 
 use crate::os;
 
@@ -32,11 +32,12 @@ pub struct Envelope {
 
 impl Envelope {
     pub fn new(receiver_id: i32) -> Self {
-        let data = TransferRequest::descriptor().field_by_name("data").expect("a data field");
-        let lead = encode(|out| {
+        let mut lead = encode(|out| {
             TransferRequest { receiver_id, ..Default::default() }.write_to(out)?;
-            out.write_tag(data.number() as u32, WireType::LengthDelimited)
+            TransferRequest { data: vec![0], ..Default::default() }.write_to(out)
         });
+        // Less its length and its one byte, `data` leaves its tag, whatever number it has.
+        lead.truncate(lead.len() - 2);
         Self { lead }
     }
 

@@ -11,7 +11,7 @@ use std::time::Instant;
 use crate::text;
 
 /// Room for a name look-up or a gzip decoder. Only the pages that a thread touches cost memory.
-const STACK_BYTES: usize = 512 * 1024;
+pub const STACK_BYTES: usize = 512 * 1024;
 
 static REGISTRY: Mutex<Vec<Weak<Entry>>> = Mutex::new(Vec::new());
 
@@ -31,7 +31,8 @@ struct Task {
     since: Instant,
 }
 
-/// Starts a thread that the dump knows.
+/// Starts a thread that the dump knows. Each thread's loop is `#[inline(never)]`, so that a
+/// debugger shows its name.
 pub fn spawn<T: Send + 'static>(
     name: &str,
     body: impl FnOnce() -> T + Send + 'static,

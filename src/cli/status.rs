@@ -84,7 +84,7 @@ fn describe(Report { health, failing_endpoints }: &Report, listing: Listing, pag
     page.marked(
         tone,
         &format!("HSP is {state}"),
-        &format!(", up {uptime}, version {}", health.version),
+        &format!(", up {uptime}, PID {}, version {}", health.pid, health.version),
     );
     health.reasons.iter().for_each(|reason| page.marked(tone, "  - ", reason));
     page.blank();

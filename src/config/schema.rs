@@ -202,7 +202,9 @@ fn polling(mut section: Section, base: &Path, warnings: &mut Vec<String>) -> Pol
     let common = endpoint::read_common(&mut section);
     let mut endpoints = endpoint::read_all(&mut section, &common, base);
     let devices = endpoint::apply_rate_limit(&mut endpoints, rate_limit, warnings);
-    let endpoints = endpoints.into_iter().map(Arc::new).collect();
+    let mut endpoints: Vec<_> = endpoints.into_iter().map(Arc::new).collect();
+    // `collect` has kept the allocation that the endpoints themselves were in.
+    endpoints.shrink_to_fit();
     let strategies =
         [("linear", BackoffStrategy::Linear), ("exponential", BackoffStrategy::Exponential)];
     let mut delay = |key: &'static str, default: f64| {

@@ -113,6 +113,7 @@ fn format_line(level: Level, message: &dyn fmt::Display) -> String {
     text::printable(&format!("{time} {level:<5} [{thread}] {message}"))
 }
 
+#[inline(never)]
 fn write_entries(entries: &Receiver<Entry>, mut file: Option<LogFile>) {
     for entry in entries {
         match entry {

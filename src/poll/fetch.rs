@@ -1,14 +1,14 @@
-//! One attempt: a blocking GET, and the verdict on its reply.
+//! One attempt: a blocking GET on the device's connection, or on a new one.
 
-use std::io::{self, ErrorKind, Read};
+use std::io::ErrorKind;
 use std::net::TcpStream;
 use std::time::Instant;
 
-use ureq::http::{Response, StatusCode, header};
-use ureq::{Agent, Body};
+use ureq::Agent;
 
 use super::connection::{self, Connection};
 use super::patience::Patience;
+use super::reply;
 use super::transport::{Counter, Loan, MAX_HEAD_BYTES, WorkerBuffers};
 use crate::config::{Endpoint, Header};
 use crate::status::Failure;
@@ -74,7 +74,7 @@ impl Fetcher {
             }
         }
         let socket = connection.connect(&mut patience).map_err(|error| match error.kind() {
-            ErrorKind::TimedOut => Failure::new(timed_out(endpoint, "connecting")),
+            ErrorKind::TimedOut => reply::timed_out(endpoint, "connecting"),
             _ => Failure::new(text::cause(&error)),
         })?;
         self.exchange(endpoint, socket, &mut patience, connection).result
@@ -116,111 +116,9 @@ impl Fetcher {
                 request.header_raw(name, value.as_bytes())
             });
 
-        let response = request.call().map_err(|error| head_failure(error, endpoint))?;
+        let response = request.call().map_err(|error| reply::head_failure(error, endpoint))?;
         self.status = Some(response.status().as_u16());
-        check_head(&response)?;
         threads::step("reading the body of");
-        read_body(response.into_body(), endpoint)
+        reply::read(response, endpoint)
     }
-}
-
-fn check_head(response: &Response<Body>) -> Result<(), Failure> {
-    let shown = |name| {
-        let value = response.headers().get(name)?;
-        Some(text::excerpt(&String::from_utf8_lossy(value.as_bytes())))
-    };
-    let status = response.status();
-    let cause = if let Some(target) =
-        status.is_redirection().then(|| shown(header::LOCATION)).flatten()
-    {
-        format!("HTTP {} redirect to {target}, which is not followed", status.as_u16())
-    } else if !status.is_success() || status == StatusCode::PARTIAL_CONTENT {
-        let words =
-            format!("HTTP {} {}", status.as_u16(), status.canonical_reason().unwrap_or_default());
-        words.trim_end().to_owned()
-    } else {
-        // ureq removes this header when it decodes gzip, so "gzip" here means that there is no body.
-        let is_plain = |name: &String| ["", "identity", "gzip"].contains(&&*name.to_lowercase());
-        match shown(header::CONTENT_ENCODING).filter(|name| !is_plain(name)) {
-            Some(name) => format!("unsupported content encoding \"{name}\""),
-            None => return Ok(()),
-        }
-    };
-    Err(Failure::new(cause))
-}
-
-fn read_body(body: Body, endpoint: &Endpoint) -> Result<Vec<u8>, Failure> {
-    let limit = endpoint.max_body_bytes as u64;
-    let declared = body.content_length();
-    if declared.is_some_and(|declared| declared > limit) {
-        return Err(too_large(limit));
-    }
-    let mut bytes = Vec::with_capacity(declared.unwrap_or(0) as usize);
-    // ureq's limit also counts gzip before decoding, which can be a little longer than the result.
-    let reader = body.into_with_config().limit(2 * limit + 1024).reader();
-    match reader.take(limit + 1).read_to_end(&mut bytes).map_err(ureq::Error::from) {
-        Ok(len) if len as u64 <= limit => {
-            bytes.shrink_to_fit();
-            Ok(bytes)
-        }
-        Ok(_) | Err(ureq::Error::BodyExceedsLimit(_)) => Err(too_large(limit)),
-        Err(error) => Err(body_failure(error, bytes.len(), declared, endpoint)),
-    }
-}
-
-fn too_large(limit: u64) -> Failure {
-    let cause = format!("body is larger than {limit} bytes (http_polling.max_body_bytes)");
-    Failure { cause: cause.into(), rejected: true }
-}
-
-fn timed_out(endpoint: &Endpoint, doing: &str) -> String {
-    format!("timed out after {} {doing} (timeout_seconds)", text::duration(endpoint.timeout))
-}
-
-fn head_failure(error: ureq::Error, endpoint: &Endpoint) -> Failure {
-    Failure::new(match error {
-        ureq::Error::Io(error) => match error.kind() {
-            ErrorKind::TimedOut => timed_out(endpoint, "waiting for a reply"),
-            ErrorKind::UnexpectedEof => "connection closed without a complete reply".to_owned(),
-            _ => text::cause(&error),
-        },
-        ureq::Error::LargeResponseHeader(..) => {
-            format!("reply head is larger than {MAX_HEAD_BYTES} bytes")
-        }
-        other => format!("reply is not valid HTTP ({})", detail(&other)),
-    })
-}
-
-fn body_failure(
-    error: ureq::Error,
-    read: usize,
-    declared: Option<u64>,
-    endpoint: &Endpoint,
-) -> Failure {
-    let progress = match declared {
-        Some(declared) => format!("{read} of {declared} bytes"),
-        None => text::count(read, "byte"),
-    };
-    let broken = |error: io::Error| match error.kind() {
-        ErrorKind::TimedOut => timed_out(endpoint, "reading the body"),
-        ErrorKind::UnexpectedEof if declared.is_some() => format!("body ended after {progress}"),
-        ErrorKind::UnexpectedEof => {
-            format!("chunked body ended after {progress}, without its last chunk")
-        }
-        _ => format!("body ended after {progress}: {}", text::cause(&error)),
-    };
-    Failure::new(match error {
-        ureq::Error::Io(error) => broken(error),
-        ureq::Error::BodyStalled => broken(ErrorKind::UnexpectedEof.into()),
-        ureq::Error::Decompress(_, error) => match error.kind() {
-            ErrorKind::TimedOut => broken(error),
-            _ => format!("gzip body is damaged or cut short ({})", text::cause(&error)),
-        },
-        other => format!("chunked body is malformed ({})", detail(&other)),
-    })
-}
-
-fn detail(error: &ureq::Error) -> String {
-    let text = error.to_string();
-    text::excerpt(text.trim_start_matches("protocol: ").trim_start_matches("http parse fail: "))
 }

@@ -11,6 +11,7 @@ const RECENT: Duration = Duration::from_secs(30);
 
 pub struct History {
     pub status: EndpointStatus,
+    pub last_duration: Duration,
     /// Failed attempts since the device last answered in full: the rung of the backoff.
     unanswered: u32,
     succeeded_at: Option<Instant>,
@@ -20,7 +21,13 @@ pub struct History {
 impl History {
     pub fn new(url: Arc<str>) -> Self {
         let status = EndpointStatus { url, ..EndpointStatus::default() };
-        Self { status, unanswered: 0, succeeded_at: None, failed_at: None }
+        Self {
+            status,
+            last_duration: Duration::ZERO,
+            unanswered: 0,
+            succeeded_at: None,
+            failed_at: None,
+        }
     }
 
     /// Notes an attempt. Returns the delay before the next, or `None` for the grid's next tick.
@@ -32,7 +39,8 @@ impl History {
         retries: &Retries,
     ) -> Option<Duration> {
         let status = &mut self.status;
-        status.last_duration_ms = Some((now - started).as_micros() as f64 / 1000.0);
+        self.last_duration = now - started;
+        status.last_duration_ms = Some(self.last_duration.as_micros() as f64 / 1000.0);
         let (state, delay) = match outcome {
             Outcome::Sample { size, timestamp } => {
                 self.succeeded_at = Some(now);

@@ -18,6 +18,7 @@ mod turns;
 mod connection;
 mod fetch;
 mod pool;
+mod reply;
 mod scheduler;
 mod transport;
 

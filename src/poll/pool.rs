@@ -4,8 +4,13 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::thread::{self, Thread};
+use std::time::{Duration, Instant};
 
-use crate::threads::lock;
+use crate::os;
+use crate::threads::{self, lock};
+
+/// After hung devices have kept every worker busy, memory is back to normal this much later.
+const COOLS_AFTER: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 pub struct IdleWorkers(Mutex<Vec<Arc<Sleeper>>>);
@@ -23,8 +28,14 @@ impl Sleeper {
 
 impl IdleWorkers {
     /// Sleeps until woken, unless there is work. `has_work` is asked under the stack's lock, so
-    /// that work which arrives meanwhile finds this worker on the stack.
-    pub fn sleep(&self, me: &Arc<Sleeper>, has_work: impl FnOnce() -> bool) {
+    /// that work which arrives meanwhile finds this worker on the stack. If the sleep lasts, the
+    /// worker gives back its `tools` and the stack that it used.
+    pub fn sleep<T>(
+        &self,
+        me: &Arc<Sleeper>,
+        tools: &mut Option<T>,
+        has_work: impl FnOnce() -> bool,
+    ) {
         {
             let mut stack = lock(&self.0);
             if has_work() {
@@ -32,8 +43,13 @@ impl IdleWorkers {
             }
             stack.push(me.clone());
         }
+        let mut cools = tools.is_some().then(|| Instant::now() + COOLS_AFTER);
         while !me.woken.swap(false, Ordering::Acquire) {
-            thread::park();
+            if cools.take_if(|time| *time <= Instant::now()).is_some() {
+                *tools = None;
+                os::release_unused_stack();
+            }
+            threads::park_until(cools);
         }
     }
 

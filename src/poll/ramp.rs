@@ -1,14 +1,26 @@
 //! How many idle workers to wake.
 //!
-//! Waking a thread costs more than a quick request, so one worker starts on a slot's polls. More
-//! join only if, at the pace so far, the queue would not be empty in time.
+//! Waking a thread costs more than a quick request. So a slot's polls get as many workers as should
+//! start them all in time, going by how long each took before. More join only if that fails.
 
 use std::time::{Duration, Instant};
 
-const CHECK_EVERY: Duration = Duration::from_millis(2);
+/// The time in which a slot's polls should all have started.
+const START_WITHIN: Duration = Duration::from_millis(8);
+/// The least that a poll counts as. A few workers side by side cost less than one, whose core
+/// would fall asleep at every reply.
+const QUICKEST_POLL: Duration = Duration::from_micros(320);
+const CHECK_EVERY: Duration = Duration::from_millis(3);
 /// The queue is on time if this many checks would see it empty.
-const CHECKS_TO_EMPTY: usize = 4;
+const CHECKS_TO_EMPTY: usize = 2;
 const GROWTH: usize = 4;
+
+/// Jobs that have just been queued.
+#[derive(Clone, Copy, Default)]
+pub struct Added {
+    jobs: usize,
+    work: Duration,
+}
 
 #[derive(Default)]
 pub struct Ramp {
@@ -17,34 +29,53 @@ pub struct Ramp {
 
 struct Check {
     at: Instant,
-    /// The queue's length when the check was set, plus the jobs added since.
+    /// The queue's length if each worker that was woken has taken one job and no more.
     jobs: usize,
     /// The workers woken since the queue was last empty.
     woken: usize,
 }
 
+impl Added {
+    pub fn count(&mut self, took_before: Duration) {
+        self.jobs += 1;
+        self.work += took_before.clamp(QUICKEST_POLL, START_WITHIN);
+    }
+
+    fn workers(self) -> usize {
+        self.work.as_micros().div_ceil(START_WITHIN.as_micros()) as usize
+    }
+}
+
+impl Check {
+    /// How many more workers the queue needs. Sets the next check.
+    fn review(&mut self, now: Instant, queued: usize) -> usize {
+        let progress = std::mem::replace(&mut self.jobs, queued).saturating_sub(queued);
+        self.at = now + CHECK_EVERY;
+        if progress * CHECKS_TO_EMPTY < queued { self.woken * (GROWTH - 1) } else { 0 }
+    }
+}
+
 impl Ramp {
-    /// The number of workers to wake for a queue of `queued` jobs, `added` of them just now.
-    pub fn workers_to_wake(&mut self, now: Instant, queued: usize, added: usize) -> usize {
-        let (wake, woken) = match &mut self.check {
-            _ if queued == 0 => {
-                self.rest();
-                return 0;
+    /// The number of workers to wake for a queue of `queued` jobs, the `added` ones included.
+    pub fn workers_to_wake(&mut self, now: Instant, queued: usize, added: Added) -> usize {
+        if queued == 0 {
+            self.rest();
+            return 0;
+        }
+        let (check, wanted) = match &mut self.check {
+            Some(check) if queued > added.jobs => {
+                check.jobs += added.jobs;
+                let helpers = if check.at <= now { check.review(now, queued) } else { 0 };
+                (check, added.workers() + helpers)
             }
-            Some(check) if queued > added => {
-                check.jobs += added;
-                if now < check.at {
-                    return 0;
-                }
-                let taken = check.jobs.saturating_sub(queued);
-                let on_time = taken * CHECKS_TO_EMPTY >= queued;
-                // Workers that are getting nowhere each wait for a device: one job, one worker.
-                let wake = if on_time { 0 } else { (check.woken * (GROWTH - 1)).min(queued) };
-                (wake, check.woken + wake)
-            }
-            _ => (1, 1),
+            fresh => (
+                fresh.insert(Check { at: now + START_WITHIN, jobs: queued, woken: 0 }),
+                added.workers().max(1),
+            ),
         };
-        self.check = Some(Check { at: now + CHECK_EVERY, jobs: queued, woken });
+        let wake = wanted.min(queued);
+        check.woken += wake;
+        check.jobs = check.jobs.saturating_sub(wake);
         wake
     }
 

@@ -11,11 +11,12 @@ use super::connection::Connection;
 use super::digest::Digest;
 use super::fetch::Fetcher;
 use super::pool::{IdleWorkers, Sleeper};
-use super::ramp::Ramp;
+use super::ramp::{Added, Ramp};
 use super::schedule::{Changes, Job, Schedule};
 use super::skips::Gap;
 use crate::config::{Endpoint, Polling};
 use crate::message::Sample;
+use crate::os;
 use crate::ring::Ring;
 use crate::status::{EndpointStatus, Failure, Outcome, PollStatus};
 use crate::threads::{self, lock};
@@ -118,6 +119,7 @@ impl Poller {
     }
 
     /// The scheduler thread: queues what is due, and wakes as few workers as will do.
+    #[inline(never)]
     pub fn run_scheduler(&self) {
         self.ring.scheduler.claim();
         let mut ramp = Ramp::default();
@@ -142,12 +144,16 @@ impl Poller {
         }
     }
 
+    #[inline(never)]
     fn work(&self) {
         let me = Sleeper::current();
+        os::stop_preempting();
+        os::release_unused_stack();
         // Made at the first job: most workers of a healthy fleet never get one.
         let mut fetcher = None;
         loop {
-            self.idle.sleep(&me, || !self.queue.1.is_empty() && !self.ring.is_holding());
+            self.idle
+                .sleep(&me, &mut fetcher, || !self.queue.1.is_empty() && !self.ring.is_holding());
             while !self.ring.is_holding()
                 && let Ok(job) = self.queue.1.try_recv()
             {
@@ -208,9 +214,13 @@ impl Poller {
         }
     }
 
-    fn enqueue(&self, state: &mut State) -> usize {
-        let send = |job| self.queue.0.send(job).expect("the poller holds the receiver");
-        state.schedule.take_ready().map(send).count()
+    fn enqueue(&self, state: &mut State) -> Added {
+        let mut added = Added::default();
+        for job in state.schedule.take_ready() {
+            added.count(job.took_before);
+            self.queue.0.send(job).expect("the poller holds the receiver");
+        }
+        added
     }
 }
 

@@ -7,6 +7,7 @@
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::TcpStream;
 use std::sync::{Arc, Mutex};
+use std::time::Instant;
 
 use rustix::event::PollFlags;
 use ureq::config::Config;
@@ -113,8 +114,12 @@ impl Transport for Borrower {
 
     fn await_input(&mut self, _: NextTimeout) -> Result<bool, ureq::Error> {
         let Loan { socket, buffers, patience, reply_began, .. } = self.loan();
+        // Once a reply has begun, more of it is usually there.
+        let mut waits = !*reply_began || patience.next_wait(Instant::now()).is_none();
         let received = loop {
-            connection::wait(socket, PollFlags::IN, patience)?;
+            if std::mem::replace(&mut waits, true) {
+                connection::wait(socket, PollFlags::IN, patience)?;
+            }
             match socket.read(buffers.input_append_buf()) {
                 Ok(received) => break received,
                 Err(error) if error.kind() == ErrorKind::WouldBlock => {}

@@ -1,4 +1,4 @@
-//! What health and the log say while nothing is delivered: each cause at once, then a reminder a
+//! What health and the log say while nothing is delivered: each remedy at once, then a reminder a
 //! minute, however often the stream is tried.
 
 use std::sync::Arc;
@@ -10,15 +10,13 @@ use crate::config::Device;
 use crate::text;
 
 const REMIND_EVERY: Duration = Duration::from_secs(60);
-/// The Core chooses the words of its errors, so their number needs a bound.
-const MAX_TOLD: usize = 5;
 
 pub struct Outage {
     core: String,
     trouble: Option<Arc<str>>,
     /// When it began, and when the next reminder is due.
     times: Option<(Instant, Instant)>,
-    /// The lines that this outage has logged.
+    /// The ends of the lines that this outage has logged.
     told: Vec<String>,
     lines: Vec<(Level, String)>,
 }
@@ -73,9 +71,12 @@ impl Outage {
         std::mem::take(&mut self.lines)
     }
 
+    /// A cause ends with the setting to look at, in our words. What comes before can vary at every
+    /// try, and is no news.
     fn tell(&mut self, level: Level, line: String) {
-        if self.told.len() < MAX_TOLD && !self.told.contains(&line) {
-            self.told.push(line.clone());
+        let remedy = line.rsplit("; ").next().unwrap_or_default().to_owned();
+        if !self.told.contains(&remedy) {
+            self.told.push(remedy);
             self.lines.push((level, line));
         }
     }

@@ -34,6 +34,7 @@ impl Sender {
     }
 
     /// Runs until a stop has delivered what it can. Calls `on_first_stream` when one is up.
+    #[inline(never)]
     pub fn run(&self, courier: &mut Courier, on_first_stream: impl FnOnce()) {
         let mut context = Context::from_waker(self.ring.sender.claim());
         let mut on_first_stream = Some(on_first_stream);

@@ -6,12 +6,11 @@ use std::thread;
 
 use crate::config::Polling;
 use crate::poll::Poller;
-use crate::{os, text};
+use crate::{os, text, threads};
 
 /// For gRPC, the log, the spool and health's clients.
 const SPARE_FILES: usize = 64;
 const SPARE_THREADS: usize = 64;
-const TRIAL_STACK_BYTES: usize = 64 * 1024;
 
 pub fn files_needed(polling: &Polling) -> usize {
     let keeps_connections = polling.endpoints.iter().any(|endpoint| endpoint.keep_alive);
@@ -52,7 +51,7 @@ fn try_threads(count: usize) -> io::Result<()> {
         let closed = gate.write();
         let start = |_| {
             thread::Builder::new()
-                .stack_size(TRIAL_STACK_BYTES)
+                .stack_size(threads::STACK_BYTES)
                 .spawn_scoped(scope, || drop(gate.read()))
         };
         let mut started = Vec::new();

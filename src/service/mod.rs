@@ -82,6 +82,7 @@ impl Service {
     }
 
     /// Runs until `deadline`, if there is one. Returns false when it is time to stop.
+    #[inline(never)]
     pub fn run_until(&mut self, deadline: Option<Instant>) -> bool {
         while deadline.is_none_or(|deadline| Instant::now() < deadline) {
             let look = Instant::now() + LOOK_EVERY;

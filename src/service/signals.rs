@@ -54,6 +54,7 @@ pub fn raise_stop() {
     let _ = low_level::raise(SIGTERM);
 }
 
+#[inline(never)]
 fn handle(mut signals: Signals, events: &Sender<Event>, reloads: bool) {
     for signal in signals.forever() {
         match signal {

@@ -62,6 +62,7 @@ pub struct Snapshot {
     pub spool: SpoolStatus,
     pub config: ConfigStatus,
     pub version: String,
+    pub pid: u32,
     pub uptime_seconds: u64,
 }
 
@@ -90,6 +91,7 @@ impl From<Observations> for Snapshot {
             spool: seen.spool,
             config: seen.config,
             version: env!("CARGO_PKG_VERSION").to_owned(),
+            pid: std::process::id(),
             uptime_seconds: seen.uptime.as_secs(),
         }
     }

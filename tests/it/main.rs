@@ -21,3 +21,5 @@ mod spool;
 mod spool_faults;
 mod stop;
 mod stream;
+mod structure;
+mod traceability;

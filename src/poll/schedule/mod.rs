@@ -27,7 +27,11 @@ type DeviceId = usize;
 
 /// A queued poll. It is passed to [`Schedule::start`] and then to [`Schedule::finish`].
 #[derive(Debug)]
-pub struct Job(EndpointId);
+pub struct Job {
+    id: EndpointId,
+    /// How long the endpoint's last attempt took.
+    pub took_before: Duration,
+}
 
 /// `C` is what a device keeps between polls: its connection. Only the running poll has it.
 pub struct Schedule<C> {
@@ -158,9 +162,9 @@ impl<C: Default> Schedule<C> {
     /// A worker takes up `job`. `None` if a stop or a reload has called it off.
     pub fn start(&mut self, job: &Job, now: Instant) -> Option<(Arc<Endpoint>, C)> {
         let spacing = self.rate_limit.device_spacing();
-        let entry = &mut self.endpoints[job.0];
+        let entry = &mut self.endpoints[job.id];
         if !self.polling || entry.removed {
-            self.end_turn(job.0, now);
+            self.end_turn(job.id, now);
             return None;
         }
         self.running += 1;
@@ -174,7 +178,7 @@ impl<C: Default> Schedule<C> {
     /// Ends a started job. Returns the endpoint's state before and after it.
     pub fn finish(
         &mut self,
-        Job(id): Job,
+        Job { id, .. }: Job,
         connection: C,
         outcome: Outcome,
         now: Instant,
@@ -256,8 +260,9 @@ impl<C: Default> Schedule<C> {
         };
         match device_entry.turns.next(now, spacing) {
             Turn::Go(id) => {
-                self.endpoints[id].poll = Some(Stage::Queued);
-                self.ready.push(Job(id));
+                let entry = &mut self.endpoints[id];
+                entry.poll = Some(Stage::Queued);
+                self.ready.push(Job { id, took_before: entry.history.last_duration });
             }
             Turn::WaitUntil(time) => drop(self.timers.insert((time, Timer::Device(device)))),
             Turn::Nobody => {}

@@ -1,31 +1,40 @@
 //! How workers are woken, how long they wait, and what a panic does to one.
 
 use crate::poll::patience::Patience;
-use crate::poll::ramp::Ramp;
+use crate::poll::ramp::{Added, Ramp};
 use crate::poll::scheduler::contain_panic;
 use crate::testing::{at, secs};
 
-/// The workers woken at each check of a queue of 1000, from which each takes `pace` jobs a check.
-fn wakes(pace: usize) -> Vec<usize> {
-    let (mut ramp, mut queued) = (Ramp::default(), 1000_usize);
-    let mut wakes = vec![ramp.workers_to_wake(at(0.0), queued, queued)];
-    while let Some(check) = ramp.next_check() {
-        let working =
-            if pace == 0 { wakes[wakes.len() - 1] } else { wakes.iter().sum::<usize>() * pace };
-        queued = queued.saturating_sub(working);
-        wakes.push(ramp.workers_to_wake(check, queued, 0));
+/// A slot of 100 polls that took `before` seconds the last time, and take `now` this time.
+/// Returns the workers that were woken, and the milliseconds until the last poll started.
+fn slot(before: f64, now: f64) -> (usize, u32) {
+    let (mut ramp, mut added, mut queued) = (Ramp::default(), Added::default(), 100);
+    (0..queued).for_each(|_| added.count(secs(before)));
+    let mut free_at = Vec::new();
+    for step in 0.. {
+        let time = at(f64::from(step) / 10_000.0);
+        if step == 0 || ramp.next_check() == Some(time) {
+            free_at
+                .extend(vec![time; ramp.workers_to_wake(time, queued, std::mem::take(&mut added))]);
+        }
+        for free in free_at.iter_mut().filter(|free| **free <= time).take(queued) {
+            (*free, queued) = (time + secs(now), queued - 1);
+        }
+        if queued == 0 {
+            assert_eq!((ramp.workers_to_wake(time, 0, added), ramp.next_check()), (0, None));
+            return (free_at.len(), step / 10);
+        }
     }
-    wakes.retain(|count| *count > 0);
-    wakes
+    unreachable!()
 }
 
 /// Verifies: FR-20, NFR-1
 #[test]
-fn quick_devices_share_one_worker_and_hanging_ones_soon_have_one_each() {
-    assert_eq!(wakes(300), [1]);
-
-    let hanging = wakes(0);
-    assert!(hanging.iter().sum::<usize>() == 1000 && hanging.len() <= 8, "{hanging:?}");
+fn quick_devices_share_a_few_workers_and_slow_or_hanging_ones_soon_have_one_each() {
+    assert_eq!(slot(0.0001, 0.0001), (4, 2));
+    assert_eq!(slot(0.002, 0.002), (25, 6));
+    assert_eq!(slot(0.05, 0.05), (100, 0));
+    assert_eq!(slot(0.0001, 30.0), (100, 14));
 }
 
 /// Verifies: FR-15

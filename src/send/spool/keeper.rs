@@ -18,6 +18,7 @@ impl Keeper {
     }
 
     /// Runs until the spool is closed. Returns how many samples the disk did not take.
+    #[inline(never)]
     pub fn run(mut self, sender: &Bell) -> u64 {
         self.spool.0.keeper.claim();
         let directory: Arc<str> = self.store.path().display().to_string().into();

@@ -61,7 +61,9 @@ fn an_outage_tells_each_cause_once_and_ends_only_with_a_delivery() {
 fn a_core_with_ever_new_errors_cannot_flood_the_log() {
     let mut outage = outage();
 
-    (0..100).for_each(|number| outage.note_failure(&format!("error {number}"), at(0.0)));
+    (0..100).for_each(|number| {
+        outage.note_failure(&format!("error {number}; see grpc.method"), at(0.0))
+    });
 
-    assert_eq!(lines(&mut outage, 0.0).len(), 5);
+    assert_eq!(lines(&mut outage, 0.0).len(), 1);
 }

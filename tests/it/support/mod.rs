@@ -10,6 +10,7 @@ mod relay;
 mod reply;
 mod site;
 mod spool;
+mod tree;
 mod wait;
 pub mod wire;
 
@@ -26,4 +27,5 @@ pub use relay::Relay;
 pub use reply::{Gate, Reply};
 pub use site::{EXECUTABLE, Site};
 pub use spool::{spool_files_in, spool_left_by_a_crash};
+pub use tree::{project_path, sources_in};
 pub use wait::{PATIENCE, wait_for, wait_until};
