@@ -13,10 +13,10 @@ from typing import NamedTuple
 OVERALL = {"lines": 95, "branches": 90, "functions": 90}
 CRITICAL = {"lines": 100, "branches": 95}
 CRITICAL_FILES = [
-    "src/ring.rs",
+    "src/ring/mod.rs",
     *(f"src/send/{name}.rs" for name in ["batch", "outbox", "delivery", "courier", "feed"]),
 ]
-TEST_CODE = {"tests", "tests.rs", "simulation", "simulation.rs"}
+TEST_CODE = {"tests", "tests.rs", "testing.rs", "simulation"}
 TOTAL = "total"
 
 
