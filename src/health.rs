@@ -25,19 +25,19 @@ const CLIENT_TIMEOUT: Duration = Duration::from_secs(60);
 const RELISTEN_DELAY: Duration = Duration::from_millis(100);
 
 /// Where the answers come from.
-pub trait Source: Send + Sync + 'static {
+pub trait Reporter: Send + Sync + 'static {
     fn snapshot(&self) -> Snapshot;
     fn endpoints(&self) -> Vec<EndpointStatus>;
 }
 
 struct Responder<S> {
-    source: Arc<S>,
+    reporter: Arc<S>,
     /// The clients that are being answered.
     clients: Mutex<HashSet<Option<SocketAddr>>>,
 }
 
 /// Starts the health thread, and returns the address that it listens on.
-pub fn serve(address: SocketAddr, source: Arc<impl Source>) -> Result<SocketAddr, String> {
+pub fn serve(address: SocketAddr, reporter: Arc<impl Reporter>) -> Result<SocketAddr, String> {
     let start = || -> io::Result<SocketAddr> {
         let listener = TcpListener::bind(address)?;
         // tiny_http has no timeouts, but the sockets that it accepts inherit these.
@@ -45,7 +45,7 @@ pub fn serve(address: SocketAddr, source: Arc<impl Source>) -> Result<SocketAddr
         sockopt::set_tcp_user_timeout(&listener, CLIENT_TIMEOUT.as_millis() as u32)?;
         sockopt::set_tcp_nodelay(&listener, true)?;
         let bound = listener.local_addr()?;
-        let responder = Arc::new(Responder { source, clients: Mutex::default() });
+        let responder = Arc::new(Responder { reporter, clients: Mutex::default() });
         threads::spawn(THREAD_NAME, move || responder.listen(&listener))?;
         Ok(bound)
     };
@@ -54,7 +54,7 @@ pub fn serve(address: SocketAddr, source: Arc<impl Source>) -> Result<SocketAddr
     })
 }
 
-impl<S: Source> Responder<S> {
+impl<S: Reporter> Responder<S> {
     /// Any error in `accept`, also its timeout, ends a tiny_http server. The listener outlives it.
     #[inline(never)]
     fn listen(self: Arc<Self>, listener: &TcpListener) {
@@ -102,13 +102,13 @@ impl<S: Source> Responder<S> {
                 (405, to_json(&json!({ "error": "use GET" })))
             }
             "/health" => {
-                let snapshot = self.source.snapshot();
+                let snapshot = self.reporter.snapshot();
                 (
                     if snapshot.service_status == ServiceStatus::Running { 200 } else { 503 },
                     to_json(&snapshot),
                 )
             }
-            "/health/endpoints" => (200, to_json(&self.source.endpoints())),
+            "/health/endpoints" => (200, to_json(&self.reporter.endpoints())),
             _ => (404, to_json(&json!({ "error": "try /health or /health/endpoints" }))),
         }
     }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::terminal::{Page, Tone};
-use super::{Exit, Outcome};
+use super::{CommandResult, Exit};
 use crate::config::{Config, SpoolMode};
 use crate::proto::WINDOW_BYTES;
 use crate::ring::Marks;
@@ -17,7 +17,7 @@ const ENDPOINT_BYTES: usize = 2 << 10;
 /// The body that the spool's reach is given for.
 const TYPICAL_BODY_BYTES: usize = 4096;
 
-pub fn run(config: &Config) -> Outcome {
+pub fn run(config: &Config) -> CommandResult {
     let Config { polling, grpc, spool, .. } = config;
     let mut warnings = config.warnings.clone();
     let memory = worst_case_memory(config);

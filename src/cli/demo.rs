@@ -10,9 +10,9 @@ use std::time::{Duration, Instant};
 use serde_json::json;
 
 use super::terminal::{Page, Tone};
-use super::{Exit, Fault, Outcome};
+use super::{CommandResult, Exit, Fault};
 use crate::config::Config;
-use crate::service::{self, Events, Service};
+use crate::service::{self, Notices, Service};
 use crate::stand_in::core::{Core, Message};
 use crate::stand_in::devices::{self, Manner};
 use crate::status::Snapshot;
@@ -40,8 +40,8 @@ struct Tally {
     last_serials: HashMap<String, u64>,
 }
 
-pub fn run(options: &Options) -> Outcome {
-    let events = Events::listen(false)?;
+pub fn run(options: &Options) -> CommandResult {
+    let notices = Notices::listen(false)?;
     let manners: Vec<_> = (0..options.devices.into()).map(Manner::of_device).collect();
     service::require_files(manners.len() * FILES_A_DEVICE)?;
     let urls = manners.iter().map(|manner| devices::start(*manner)).collect::<io::Result<Vec<_>>>();
@@ -56,7 +56,7 @@ pub fn run(options: &Options) -> Outcome {
             .is_ok()
     })?;
 
-    let mut service = Service::start(configure(&urls, core.address)?, events)?;
+    let mut service = Service::start(configure(&urls, core.address)?, notices)?;
     introduce(&manners, options.seconds)?;
     let start = Instant::now();
     for second in 1..=options.seconds {
@@ -112,7 +112,7 @@ fn show_counts(second: u32, now: &Snapshot) -> io::Result<()> {
     )
 }
 
-fn sum_up(last: &Snapshot, tally: &Tally) -> Outcome {
+fn sum_up(last: &Snapshot, tally: &Tally) -> CommandResult {
     let agree = tally.intact == last.samples.collected && tally.spoilt == 0;
     let mut page = Page::new();
     page.blank();

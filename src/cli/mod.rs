@@ -18,14 +18,15 @@ use clap::{Args, Parser, Subcommand};
 use crate::config::{Config, Refusal};
 use crate::{os, text};
 
-/// Polls devices over HTTP and streams their replies to a Collector over gRPC.
-///
-/// With no command, hsp runs the service. SIGHUP reloads its configuration,
-/// SIGQUIT logs a thread dump, and SIGTERM stops it.
+const SERVICE_HELP: &str = "\
+With no command, hsp runs the service. SIGHUP reloads its configuration,
+SIGQUIT logs a thread dump, and SIGTERM stops it.";
+
+/// Polls devices over HTTP and streams their replies to a Collector over gRPC
 #[derive(Parser)]
-#[command(version, verbatim_doc_comment)]
+#[command(version, after_help = SERVICE_HELP)]
 struct Arguments {
-    /// The configuration [default: hsp.json beside hsp, else here]
+    /// [default: hsp.json beside hsp, else in this directory]
     #[arg(long, value_name = "PATH", global = true)]
     config: Option<PathBuf>,
     #[command(subcommand)]
@@ -70,7 +71,7 @@ enum Fault {
     ClosedPipe,
 }
 
-type Outcome = Result<Exit, Fault>;
+type CommandResult = Result<Exit, Fault>;
 
 impl Exit {
     fn good_if(good: bool) -> Self {
@@ -114,7 +115,7 @@ pub fn run() -> ExitCode {
     ExitCode::from(exit as u8)
 }
 
-fn dispatch(Arguments { config, command }: Arguments) -> Outcome {
+fn dispatch(Arguments { config, command }: Arguments) -> CommandResult {
     match command {
         None => serve::run(&Config::locate(config)),
         Some(Command::Demo(options)) => demo::run(&options),

@@ -10,7 +10,7 @@ use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
 
 use super::client::HealthClient;
 use super::terminal::{self, Page, Tone};
-use super::{Exit, Listing, Outcome};
+use super::{CommandResult, Exit, Listing};
 use crate::config::{Config, Device, Endpoint, Polling};
 use crate::poll::{Connection, Fetcher};
 use crate::status::Failure;
@@ -18,12 +18,11 @@ use crate::{os, send, text, threads};
 
 /// Up to this many successes get a line each.
 const MOST_LISTED: usize = 20;
-const MAX_THREADS: usize = 4096;
 const PROGRESS_EVERY: Duration = Duration::from_millis(100);
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// What to poll [default: every endpoint, and then the Core]
+    /// What to poll [default: every endpoint, then the Core]
     #[arg(value_name = "URL")]
     urls: Vec<String>,
     /// Also poll devices that a running HSP polls
@@ -43,7 +42,7 @@ struct Probe {
     result: Result<(u16, usize), Failure>,
 }
 
-pub fn run(path: Option<PathBuf>, options: &Options) -> Outcome {
+pub fn run(path: Option<PathBuf>, options: &Options) -> CommandResult {
     let is_whole_fleet = options.urls.is_empty();
     let config = if is_whole_fleet {
         Config::load(&Config::locate(path))
@@ -72,7 +71,7 @@ pub fn run(path: Option<PathBuf>, options: &Options) -> Outcome {
             &format!("{what} that a running HSP polls; see `hsp status`, or use --force"),
         );
     }
-    page.print()?;
+    page.print_if_wanted()?;
     let core_is_good = !is_whole_fleet || probe_core(&config, taken.is_some())?;
     Ok(Exit::good_if(core_is_good && probes.iter().all(|probe| probe.result.is_ok())))
 }
@@ -114,7 +113,7 @@ fn probe_all(endpoints: Vec<Arc<Endpoint>>, polling: &Polling) -> Vec<Probe> {
     let (report, results) = crossbeam_channel::unbounded();
     let spacing = polling.rate_limit.device_spacing();
     let most_threads =
-        polling.workers.unwrap_or(MAX_THREADS).min(os::raise_open_file_limit() as usize / 2);
+        polling.pool_size_for(jobs.len()).min(os::raise_open_file_limit() as usize / 2);
     for started in (0..most_threads).take_while(|_| !jobs.is_empty()) {
         let (own_jobs, own_report) = (jobs.clone(), report.clone());
         if threads::spawn("probe", move || work(&own_jobs, &own_report, spacing)).is_err() {
@@ -216,6 +215,6 @@ fn probe_core(config: &Config, hsp_is_running: bool) -> std::io::Result<bool> {
         }
         Some(Err(cause)) => page.marked(Tone::Bad, "Core: ", &format!("{core}: {cause}")),
     }
-    page.print()?;
+    page.print_if_wanted()?;
     Ok(verdict.is_none_or(|verdict| verdict.is_ok()))
 }

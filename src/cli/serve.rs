@@ -2,13 +2,13 @@
 
 use std::path::Path;
 
-use super::{Exit, Outcome};
+use super::{CommandResult, Exit};
 use crate::config::Config;
 use crate::logging::{self, ANNOUNCE};
-use crate::service::{self, Events, Service};
+use crate::service::{self, Notices, Service};
 
-pub fn run(path: &Path) -> Outcome {
-    let events = Events::listen(true)?;
+pub fn run(path: &Path) -> CommandResult {
+    let notices = Notices::listen(true)?;
     // A bad file still says where its problems are to be logged.
     let (config, mut problems) = match Config::load(path) {
         Ok(config) => (config, Vec::new()),
@@ -20,7 +20,7 @@ pub fn run(path: &Path) -> Outcome {
     problems.extend(logging::start(&config.logging.directory, config.logging.level).err());
 
     let served = if problems.is_empty() {
-        serve(config, events).map_err(|problem| vec![problem])
+        serve(config, notices).map_err(|problem| vec![problem])
     } else {
         Err(problems)
     };
@@ -32,14 +32,14 @@ pub fn run(path: &Path) -> Outcome {
     Ok(exit)
 }
 
-fn serve(config: Config, events: Events) -> Result<Exit, String> {
+fn serve(config: Config, notices: Notices) -> Result<Exit, String> {
     let (version, path) = (env!("CARGO_PKG_VERSION"), config.path.display());
     log::info!(target: ANNOUNCE, "HSP {version} has read {path}: {}", config.polling.describe());
     log::info!(target: ANNOUNCE, "The log is {}", config.logging.directory.join(logging::FILE_NAME).display());
     config.warnings.iter().for_each(|warning| log::warn!("{warning}"));
 
-    let mut service =
-        Service::start(config, events).map_err(|problem| format!("HSP cannot start: {problem}"))?;
+    let mut service = Service::start(config, notices)
+        .map_err(|problem| format!("HSP cannot start: {problem}"))?;
     service.run_until(None);
     service::raise_stop();
     let (_, went_well) = service.stop();

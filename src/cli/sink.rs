@@ -2,21 +2,21 @@
 
 use std::fs::{self, File};
 use std::io::{self, BufWriter, ErrorKind, Write};
-use std::net::{SocketAddr, ToSocketAddrs};
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-use super::{Exit, Fault, Outcome, terminal};
-use crate::service::{self, Events};
+use super::{CommandResult, Exit, Fault, terminal};
+use crate::service::{self, Notices};
 use crate::stand_in::core::{Core, Message};
-use crate::text;
+use crate::{config, text};
 
 /// With the time and a number, a name stays within what file systems allow.
 const MAX_NAME_CHARS: usize = 150;
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// Where to listen
+    /// Listen here
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:50051", value_parser = address)]
     listen: SocketAddr,
     /// Print the messages as JSON lines
@@ -27,8 +27,8 @@ pub struct Options {
     out: Option<PathBuf>,
 }
 
-pub fn run(options: Options) -> Outcome {
-    let events = Events::listen(false)?;
+pub fn run(options: Options) -> CommandResult {
+    let notices = Notices::listen(false)?;
     if let Some(directory) = &options.out {
         fs::create_dir_all(directory).map_err(|error| cannot_save(directory, &error))?;
     }
@@ -46,16 +46,12 @@ pub fn run(options: Options) -> Outcome {
         taken.map_err(|error| fault.set(error).map(|()| service::raise_stop())).is_ok()
     })?;
     terminal::remark(&format!("Standing in for the Core on {}", core.address));
-    events.wait_for_stop();
+    notices.wait_for_stop();
     first_fault.get().cloned().map_or(Ok(Exit::Good), Err)
 }
 
 fn address(text: &str) -> Result<SocketAddr, &'static str> {
-    let found = text.replacen("localhost:", "127.0.0.1:", 1).to_socket_addrs();
-    found
-        .ok()
-        .and_then(|mut found| found.next())
-        .ok_or("allowed: an address and a port, such as 127.0.0.1:50051")
+    config::listen_address(text).ok_or("allowed: an IP address and a port, such as 127.0.0.1:50051")
 }
 
 fn take(messages: &[Message], options: &Options) -> Result<(), Fault> {

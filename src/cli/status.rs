@@ -1,15 +1,15 @@
 //! `hsp status`: the running service's health, for a person.
 
-use std::io::{self, Write};
 use std::path::PathBuf;
 use std::thread;
 use std::time::Duration;
 
 use serde::Serialize;
+use serde_json::json;
 
 use super::client::HealthClient;
 use super::terminal::{self, Page, Tone};
-use super::{Exit, Listing, Outcome};
+use super::{CommandResult, Exit, Listing};
 use crate::status::{Books, EndpointStatus, ReloadResult, ServiceStatus, Snapshot};
 use crate::text;
 
@@ -35,7 +35,7 @@ struct Report {
     failing_endpoints: Vec<EndpointStatus>,
 }
 
-pub fn run(config: Option<PathBuf>, options: &Options) -> Outcome {
+pub fn run(config: Option<PathBuf>, options: &Options) -> CommandResult {
     // A file that is being edited must not hide the service that is running.
     let config = super::load_or_defaults(config).unwrap_or_else(|refusal| {
         terminal::complain(&refusal.lines());
@@ -49,18 +49,17 @@ pub fn run(config: Option<PathBuf>, options: &Options) -> Outcome {
         }
         let report = fetch(&client);
         match &report {
-            Ok(report) if options.json => writeln!(io::stdout(), "{}", serde_json::json!(report))?,
+            Ok(report) if options.json => page.json(&json!(report)),
             Ok(report) => describe(report, options.listing, &mut page),
             Err(_) if !options.watch => {}
-            Err(problem) if options.json => {
-                writeln!(io::stdout(), "{}", serde_json::json!({ "error": problem }))?
-            }
+            Err(problem) if options.json => page.json(&json!({ "error": problem })),
             Err(problem) => page.marked(Tone::Bad, "error: ", problem),
         }
-        page.print()?;
         if !options.watch {
+            page.print_if_wanted()?;
             return Ok(Exit::good_if(report?.health.service_status == ServiceStatus::Running));
         }
+        page.print()?;
         thread::sleep(WATCH_EVERY);
     }
 }

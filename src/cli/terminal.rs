@@ -1,6 +1,6 @@
 //! Output for a person: coloured and wrapped on a terminal, plain lines anywhere else.
 
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, ErrorKind, IsTerminal, Write};
 use std::os::fd::AsFd;
 
 use crate::text;
@@ -45,6 +45,10 @@ impl Page {
 
     pub fn blank(&mut self) {
         self.text.push('\n');
+    }
+
+    pub fn json(&mut self, value: &serde_json::Value) {
+        self.text += &format!("{value}\n");
     }
 
     /// A label, and a value in the column beside it.
@@ -103,6 +107,13 @@ impl Page {
         if !all {
             self.marked(Tone::Plain, "", "--all lists every one.");
         }
+    }
+
+    /// For a command whose exit code is a verdict, which a closed pipe must not change.
+    pub fn print_if_wanted(self) -> io::Result<()> {
+        self.print().or_else(|error| {
+            if error.kind() == ErrorKind::BrokenPipe { Ok(()) } else { Err(error) }
+        })
     }
 
     pub fn print(self) -> io::Result<()> {

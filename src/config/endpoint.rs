@@ -13,7 +13,7 @@ use ureq::http::Uri;
 
 use super::headers::{self, Header};
 use super::reader::{self, Findings, Section};
-use super::schema::{self, RateLimit, SECONDS};
+use super::schema::SECONDS;
 use crate::message::Source;
 use crate::text;
 
@@ -169,8 +169,8 @@ pub(super) fn read_all(section: &mut Section, common: &Endpoint, base: &Path) ->
         }
         None => {}
     }
-    if let Some(file) = section.optional_path("endpoints_file") {
-        list.add_file(&section.path_of("endpoints_file"), &base.join(file));
+    if let Some(file) = section.optional_path("endpoints_file", base) {
+        list.add_file(&section.path_of("endpoints_file"), &file);
     }
     if !(1..=MAX_ENDPOINTS).contains(&list.entries) {
         let found = text::count(list.entries, "endpoint");
@@ -264,33 +264,4 @@ impl<'a> List<'a> {
             }
         }
     }
-}
-
-/// Lengthens the intervals that the limit does not allow. Returns the number of devices.
-pub(super) fn apply_rate_limit(
-    endpoints: &mut [Endpoint],
-    limit: RateLimit,
-    warnings: &mut Vec<String>,
-) -> usize {
-    let mut per_device: HashMap<Device, u32> = HashMap::new();
-    for endpoint in &*endpoints {
-        *per_device.entry(endpoint.device.clone()).or_default() += 1;
-    }
-    let mut lengthened = Vec::new();
-    for endpoint in endpoints {
-        let sharing = if limit.per_endpoint { 1 } else { per_device[&endpoint.device] };
-        let floor = limit.period * sharing;
-        if endpoint.interval < floor {
-            lengthened.push((endpoint.url.clone(), endpoint.interval, floor));
-            endpoint.interval = floor;
-        }
-    }
-    if let Some((url, from, to)) = lengthened.first() {
-        let what = format!(
-            "interval_seconds of {}, such as {url},",
-            text::count(lengthened.len(), "endpoint")
-        );
-        warnings.push(schema::lengthened(&what, *from, *to));
-    }
-    per_device.len()
 }

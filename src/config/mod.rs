@@ -2,6 +2,7 @@
 
 mod endpoint;
 mod headers;
+mod rate;
 mod reader;
 mod schema;
 #[cfg(test)]
@@ -20,7 +21,7 @@ pub use headers::Header;
 use reader::{Findings, Setting};
 pub use schema::{
     BackoffStrategy, Backpressure, Grpc, Health, Logging, Polling, RateLimit, Retries, Spool,
-    SpoolMode,
+    SpoolMode, listen_address,
 };
 
 const FILE_NAME: &str = "hsp.json";
@@ -99,7 +100,10 @@ impl Config {
                 let (line, column) = (error.line_display(), error.column_display());
                 Self::unreadable(
                     path,
-                    text::printable(&format!("line {line}, column {column}: {}", error.kind())),
+                    text::printable(&format!(
+                        "line {line}, column {column}: not valid JSON ({})",
+                        error.kind()
+                    )),
                 )
             })?;
         let findings = Findings::new(text);

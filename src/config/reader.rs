@@ -5,6 +5,7 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::ops::RangeInclusive;
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::time::Duration;
 
@@ -119,7 +120,11 @@ impl<'a> Section<'a> {
         let given = self.raw(key).and_then(|found| {
             let converted = convert(found);
             if converted.is_none() {
-                let problem = format_args!("found {}; allowed: {allowed}", show(found));
+                let is_quoted_number =
+                    string(found).is_some_and(|text| text.parse::<f64>().is_ok());
+                let wants_number = serde_json::json!(default).is_number();
+                let hint = if is_quoted_number && wants_number { ", without quotes" } else { "" };
+                let problem = format_args!("found {}; allowed: {allowed}{hint}", show(found));
                 self.findings.refuse(&self.path_of(key), problem);
             }
             converted
@@ -171,13 +176,14 @@ impl<'a> Section<'a> {
         find(name).unwrap_or(&choices[0]).1
     }
 
-    /// A path, or `null`, which is the default.
-    pub fn optional_path(&mut self, key: &'static str) -> Option<&'a str> {
+    /// A path that is relative to `base`, or `null`, which is the default.
+    pub fn optional_path(&mut self, key: &'static str, base: &Path) -> Option<PathBuf> {
         // U+FFFD stands for bytes that were not UTF-8: the path would name another file.
         let is_path = |path: &&str| !path.is_empty() && !path.contains(['\0', '\u{fffd}']);
-        self.value(key, None, "a path in UTF-8, or null", |value| {
+        let given = self.value(key, None, "a path in UTF-8, or null", |value| {
             or_null(value, |value| string(value).filter(is_path))
-        })
+        });
+        given.map(|path| base.join(path).components().collect())
     }
 }
 

@@ -201,7 +201,7 @@ fn polling(mut section: Section, base: &Path, warnings: &mut Vec<String>) -> Pol
     let rate_limit = rate_limit(section.section("rate_limiting"));
     let common = endpoint::read_common(&mut section);
     let mut endpoints = endpoint::read_all(&mut section, &common, base);
-    let devices = endpoint::apply_rate_limit(&mut endpoints, rate_limit, warnings);
+    let devices = super::rate::apply(&mut endpoints, rate_limit, warnings);
     let mut endpoints: Vec<_> = endpoints.into_iter().map(Arc::new).collect();
     // `collect` has kept the allocation that the endpoints themselves were in.
     endpoints.shrink_to_fit();
@@ -287,18 +287,21 @@ fn spool(mut section: Section, base: &Path) -> Spool {
     let state = state.and_then(|list| std::env::split_paths(&list).next());
     Spool {
         mode: section.choice("mode", &modes),
-        directory: match section.optional_path("directory") {
-            Some(directory) => base.join(directory),
-            None => state.as_deref().unwrap_or(base).join("hsp-spool"),
-        },
+        directory: section
+            .optional_path("directory", base)
+            .unwrap_or_else(|| state.as_deref().unwrap_or(base).join("hsp-spool")),
         max_bytes: section.whole("max_bytes", 1 << 30, 1024..=1 << 40),
     }
 }
 
+/// An IP address or `localhost`, and a port.
+pub fn listen_address(text: &str) -> Option<SocketAddr> {
+    text.replacen("localhost:", "127.0.0.1:", 1).parse().ok()
+}
+
 fn health(mut section: Section) -> Health {
     let default = SocketAddr::from((Ipv4Addr::LOCALHOST, 8080));
-    let parse =
-        |value: &Value| reader::string(value)?.replacen("localhost:", "127.0.0.1:", 1).parse().ok();
+    let parse = |value: &Value| listen_address(reader::string(value)?);
     Health {
         address: section.value("address", default, "an IP address or localhost, and a port", parse),
         max_failed_percent: section.number("max_failed_percent", 10.0, 0.0..=100.0),
@@ -313,9 +316,7 @@ fn logging(mut section: Section, base: &Path) -> Logging {
         ("debug", LevelFilter::Debug),
     ];
     Logging {
-        directory: section
-            .optional_path("directory")
-            .map_or_else(std::env::temp_dir, |d| base.join(d)),
+        directory: section.optional_path("directory", base).unwrap_or_else(std::env::temp_dir),
         level: section.choice("level", &levels),
     }
 }

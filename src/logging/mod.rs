@@ -62,6 +62,7 @@ pub fn always(level: Level, message: &str) {
     if QUEUE.get().is_some() {
         enqueue(level, &message, true);
     } else {
+        // The commands have no log, and the service none yet.
         let _ = writeln!(io::stderr(), "{}", format_line(level, &message));
     }
 }

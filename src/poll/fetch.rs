@@ -9,7 +9,7 @@ use ureq::Agent;
 use super::connection::{self, Connection};
 use super::patience::Patience;
 use super::reply;
-use super::transport::{Counter, Loan, MAX_HEAD_BYTES, WorkerBuffers};
+use super::transport::{Handover, Loan, MAX_HEAD_BYTES, WorkerBuffers};
 use crate::config::{Endpoint, Header};
 use crate::status::Failure;
 use crate::{text, threads};
@@ -21,7 +21,7 @@ const REQUEST_FRAME_BYTES: usize = 128;
 /// A worker's HTTP client.
 pub struct Fetcher {
     agent: Agent,
-    counter: Counter,
+    handover: Handover,
     buffers: WorkerBuffers,
     /// The status of the latest attempt's reply, if one came.
     pub status: Option<u16>,
@@ -39,9 +39,9 @@ impl Default for Fetcher {
             .accept("")
             .accept_encoding("")
             .build();
-        let counter = Counter::default();
-        let agent = Agent::with_parts(config, counter.clone(), counter.clone());
-        Self { agent, counter, buffers: WorkerBuffers::default(), status: None }
+        let handover = Handover::default();
+        let agent = Agent::with_parts(config, handover.clone(), handover.clone());
+        Self { agent, handover, buffers: WorkerBuffers::default(), status: None }
     }
 }
 
@@ -92,11 +92,11 @@ impl Fetcher {
         buffers.reset(REQUEST_FRAME_BYTES + endpoint.url.len() + headers_len);
         let loan =
             Loan { socket, buffers, patience: *patience, reply_began: false, reusable: false };
-        self.counter.put(Some(loan));
+        self.handover.put(Some(loan));
 
         let result = self.get(endpoint);
 
-        let loan = self.counter.take().expect("ureq has dropped the transport");
+        let loan = self.handover.take().expect("ureq has dropped the transport");
         (self.buffers, *patience) = (loan.buffers, loan.patience);
         if loan.reusable && endpoint.keep_alive {
             connection.keep(loan.socket, Instant::now());

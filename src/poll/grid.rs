@@ -15,14 +15,14 @@ pub struct Grid {
 }
 
 impl Grid {
-    /// The grid of the endpoint at `place`. The first endpoint falls due at `epoch`.
-    pub fn spread(epoch: Instant, interval: Duration, place: Place) -> Self {
-        let slot = Duration::from_secs_f64(POLLS_A_SLOT / place.polls_per_second)
+    /// The grid of the endpoint at `rank`. The first endpoint falls due at `epoch`.
+    pub fn spread(epoch: Instant, interval: Duration, rank: Rank) -> Self {
+        let slot = Duration::from_secs_f64(POLLS_A_SLOT / rank.polls_per_second)
             .clamp(SHORTEST_SLOT, LONGEST_SLOT);
         let slots = interval.as_nanos().div_ceil(slot.as_nanos());
         // Neighbours in the list, often URLs of one device, go to different slots.
-        let used = slots.min(place.count as u128);
-        let own_slot = place.index as u128 % used * slots / used;
+        let used = slots.min(rank.count as u128);
+        let own_slot = rank.index as u128 % used * slots / used;
         Self { origin: epoch + nanos(interval.as_nanos() * own_slot / slots), interval }
     }
 
@@ -54,7 +54,7 @@ impl Grid {
 
 /// Where an endpoint stands in the fleet.
 #[derive(Clone, Copy)]
-pub struct Place {
+pub struct Rank {
     pub index: usize,
     pub count: usize,
     pub polls_per_second: f64,

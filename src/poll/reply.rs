@@ -89,14 +89,18 @@ fn is_gzip(response: &Response<Body>) -> Result<bool, String> {
         Vec::from_iter(named.filter(|name| !["", "identity"].contains(&name.as_str()))).join(", ");
     match encoding.as_str() {
         "" => Ok(false),
-        _ if response.status() == StatusCode::NO_CONTENT
-            || response.body().content_length() == Some(0) =>
-        {
-            Ok(false)
-        }
+        _ if has_no_body(response) => Ok(false),
         "gzip" | "x-gzip" => Ok(true),
         _ => Err(format!("unsupported content encoding \"{encoding}\"")),
     }
+}
+
+fn has_no_body(response: &Response<Body>) -> bool {
+    let headers = response.headers();
+    let length = headers
+        .get(header::CONTENT_LENGTH)
+        .filter(|_| !headers.contains_key(header::TRANSFER_ENCODING));
+    response.status() == StatusCode::NO_CONTENT || length.is_some_and(|length| length == "0")
 }
 
 /// Not ureq's gzip feature, which puts the decoder's 43 KiB on the stack of every poll.

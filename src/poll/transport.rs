@@ -2,7 +2,7 @@
 //!
 //! ureq's own transport spends ten system calls on a request and 256 KiB on a connection. Here the
 //! socket belongs to the device and the buffers to the worker, and both are lent to ureq for one
-//! request through the [`Counter`].
+//! request through the [`Handover`].
 
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::TcpStream;
@@ -37,9 +37,9 @@ pub struct Loan {
 
 /// Where a fetcher leaves a loan for ureq, and finds it again afterwards.
 #[derive(Clone, Debug, Default)]
-pub struct Counter(Arc<Mutex<Option<Loan>>>);
+pub struct Handover(Arc<Mutex<Option<Loan>>>);
 
-impl Counter {
+impl Handover {
     pub fn put(&self, loan: Option<Loan>) {
         *lock(&self.0) = loan;
     }
@@ -49,7 +49,7 @@ impl Counter {
     }
 }
 
-impl Resolver for Counter {
+impl Resolver for Handover {
     /// The socket is connected already.
     fn resolve(
         &self,
@@ -61,7 +61,7 @@ impl Resolver for Counter {
     }
 }
 
-impl Connector for Counter {
+impl Connector for Handover {
     type Out = Borrower;
 
     fn connect(
@@ -69,14 +69,14 @@ impl Connector for Counter {
         _: &ConnectionDetails,
         _: Option<()>,
     ) -> Result<Option<Borrower>, ureq::Error> {
-        Ok(self.take().map(|loan| Borrower { loan: Some(loan), counter: self.clone() }))
+        Ok(self.take().map(|loan| Borrower { loan: Some(loan), handover: self.clone() }))
     }
 }
 
 #[derive(Debug)]
 pub struct Borrower {
     loan: Option<Loan>,
-    counter: Counter,
+    handover: Handover,
 }
 
 impl Borrower {
@@ -87,7 +87,7 @@ impl Borrower {
 
 impl Drop for Borrower {
     fn drop(&mut self) {
-        self.counter.put(self.loan.take());
+        self.handover.put(self.loan.take());
     }
 }
 
@@ -124,10 +124,7 @@ impl Transport for Borrower {
                 Ok(received) => break received,
                 Err(error) if error.kind() == ErrorKind::WouldBlock => {}
                 // As another kind, or ureq would take a reset for the end of a body with no length.
-                Err(error) if error.kind() != ErrorKind::TimedOut => {
-                    return Err(io::Error::other(crate::text::cause(&error)).into());
-                }
-                Err(error) => return Err(error.into()),
+                Err(error) => return Err(io::Error::other(crate::text::cause(&error)).into()),
             }
         };
         buffers.input_appended(received);

@@ -15,16 +15,8 @@ pub struct Courier {
     delivery: Delivery,
     outbox: Outbox,
     feed: Feed,
-    ring: Arc<Ring>,
     /// When delivery ends, once a stop has begun.
     stop_by: Option<Instant>,
-}
-
-/// What a stop could not deliver.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Remains {
-    pub spooled: u64,
-    pub lost: u64,
 }
 
 impl Courier {
@@ -32,8 +24,7 @@ impl Courier {
         Self {
             delivery: Delivery::new(&config.grpc, now),
             outbox: Outbox::new(&config.grpc),
-            feed: Feed::new(ring.clone(), spool, config.spool.mode),
-            ring,
+            feed: Feed::new(ring, spool, config.spool.mode),
             stop_by: None,
         }
     }
@@ -87,11 +78,9 @@ impl Courier {
         })
     }
 
-    /// Hands the spool what is undelivered, once the ring has closed. `close_spool` returns how
-    /// many samples the disk did not take.
-    pub fn save(mut self, close_spool: impl FnOnce() -> u64) -> Remains {
-        let without_place = self.feed.save(&self.outbox);
-        let lost = without_place + close_spool();
-        Remains { spooled: self.ring.status().0.pending.saturating_sub(lost), lost }
+    /// Hands the spool what is undelivered, once the ring has closed. Returns how many samples that
+    /// leaves without a place.
+    pub fn save(mut self) -> u64 {
+        self.feed.save(&self.outbox)
     }
 }

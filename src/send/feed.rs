@@ -19,12 +19,14 @@ pub struct Feed {
     spool: Spool,
     mode: SpoolMode,
     on_disk: usize,
+    /// Whether the last fill left samples in the ring.
+    is_blocked: bool,
     unsettled: Settlement,
 }
 
 impl Feed {
     pub fn new(ring: Arc<Ring>, spool: Spool, mode: SpoolMode) -> Self {
-        Self { ring, spool, mode, on_disk: 0, unsettled: Settlement::default() }
+        Self { ring, spool, mode, on_disk: 0, is_blocked: false, unsettled: Settlement::default() }
     }
 
     /// Fills the outbox, from the spool until that is drained and then from the ring.
@@ -34,13 +36,12 @@ impl Feed {
             self.on_disk += 1;
             self.unsettled.restored += u64::from(record.origin == Origin::EarlierRun);
         }
-        if self.spool.is_drained() {
-            while let Some(sample) =
-                self.ring.pop_if(|sample| outbox.has_room_for(sample.message_len()))
-            {
-                outbox
-                    .push(sample.message_len(), sample.completed, |out| sample.write_message(out));
-            }
+        self.is_blocked = !self.spool.is_drained();
+        while let Some(sample) = self.ring.pop_if(|sample| {
+            self.is_blocked |= !outbox.has_room_for(sample.message_len());
+            !self.is_blocked
+        }) {
+            outbox.push(sample.message_len(), sample.completed, |out| sample.write_message(out));
         }
     }
 
@@ -50,10 +51,9 @@ impl Feed {
             return;
         }
         // A full window on a flowing stream usually clears in a moment.
-        let patience =
-            if is_flowing && self.spool.is_drained() { Pressure::High } else { Pressure::Crowded };
+        let patience = if self.spool.is_drained() { Pressure::High } else { Pressure::Crowded };
         let overdue = self.ring.oldest().is_some_and(|oldest| oldest + SPILL_AFTER <= now);
-        if !is_flowing || overdue || self.ring.pressure() >= patience {
+        if !is_flowing || self.is_blocked && (overdue || self.ring.pressure() >= patience) {
             self.move_to_spool(outbox, Spool::has_room_for);
         }
     }

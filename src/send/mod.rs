@@ -3,7 +3,7 @@
 //! The `courier` holds the decisions: `feed` moves samples from the ring and the `spool` into the
 //! `outbox`, and `delivery` says what to do with the stream. `sender` is the thread round it.
 
-// Decisions, with time as an argument.
+// Decisions, with time as an argument. They reach the ring and the spool's mailbox, and no further.
 mod batch;
 mod courier;
 mod delivery;
@@ -19,7 +19,7 @@ mod stream;
 #[cfg(test)]
 mod tests;
 
-pub use courier::{Courier, Remains};
+pub use courier::Courier;
 #[cfg(test)]
 pub use delivery::{Action, Event};
 pub use sender::Sender;

@@ -16,16 +16,16 @@ use std::time::{Duration, Instant, SystemTime};
 use crossbeam_channel::Receiver;
 
 use crate::config::Config;
-use crate::health::{self, Source};
+use crate::health::{self, Reporter};
 use crate::logging::ANNOUNCE;
-use crate::send::{Courier, Keeper, Remains, Spool};
+use crate::send::{Courier, Keeper, Spool};
 use crate::status::{Phase, Snapshot};
 use crate::threads::{self, lock};
 use crate::{os, text};
 pub use limits::{files_needed, require_files};
-use monitor::{Monitor, Reading};
+use monitor::{Look, Monitor};
 use parts::Parts;
-pub use signals::{Events, raise_stop};
+pub use signals::{Notices, raise_stop};
 
 /// A device that has not answered this long after a stop began is abandoned.
 const POLL_GRACE: Duration = Duration::from_secs(2);
@@ -35,7 +35,7 @@ const LOOK_EVERY: Duration = Duration::from_millis(250);
 const RELEASE_MEMORY_EVERY: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Event {
+pub enum Notice {
     FirstStream,
     Reload,
     Stop,
@@ -46,7 +46,7 @@ pub enum Event {
 pub struct Service {
     config: Config,
     parts: Arc<Parts>,
-    events: Receiver<Event>,
+    notices: Receiver<Notice>,
     sender: JoinHandle<Courier>,
     keeper: JoinHandle<Option<u64>>,
     monitor: Monitor,
@@ -56,20 +56,20 @@ pub struct Service {
 
 impl Service {
     /// Starts health and the stream. Polling begins in [`Self::run_until`], once the stream is up.
-    pub fn start(config: Config, events: Events) -> Result<Self, String> {
+    pub fn start(config: Config, notices: Notices) -> Result<Self, String> {
         limits::require_files(files_needed(&config.polling))?;
         let (spool, keeper) = Spool::open(&config.spool)?;
         let parts = Arc::new(Parts::new(&config, spool));
         let address = health::serve(config.health.address, parts.clone())?;
         log::info!(target: ANNOUNCE, "Health is at http://{address}/health");
         limits::grow_pool(&parts.poller, config.polling.pool_size())?;
-        let (sender, keeper) = spawn_threads(&config, &parts, keeper, &events)
+        let (sender, keeper) = spawn_threads(&config, &parts, keeper, &notices)
             .map_err(|error| format!("cannot start a thread: {}", text::cause(&error)))?;
         Ok(Self {
             monitor: Monitor::new(parts.ring.marks()),
             release_memory: Instant::now(),
             has_died: false,
-            events: events.receiver,
+            notices: notices.receiver,
             config,
             parts,
             sender,
@@ -86,16 +86,19 @@ impl Service {
     pub fn run_until(&mut self, deadline: Option<Instant>) -> bool {
         while deadline.is_none_or(|deadline| Instant::now() < deadline) {
             let look = Instant::now() + LOOK_EVERY;
-            match self.events.recv_deadline(deadline.map_or(look, |deadline| deadline.min(look))) {
-                Ok(Event::FirstStream) => self.begin_polling(),
-                Ok(Event::Reload) => reload::reload(&mut self.config, &self.parts),
-                Ok(Event::Stop) => return false,
-                Ok(Event::Died(thread)) => {
+            match self.notices.recv_deadline(deadline.map_or(look, |deadline| deadline.min(look))) {
+                Ok(Notice::FirstStream) => self.begin_polling(),
+                Ok(Notice::Reload) => reload::reload(&mut self.config, &self.parts),
+                Ok(Notice::Stop) => return false,
+                Ok(Notice::Died(thread)) => {
                     log::error!("The {thread} thread has died, and HSP cannot go on");
                     self.has_died = true;
                     return false;
                 }
-                Err(_) => self.look_round(),
+                Err(_) => {
+                    look_round(&self.parts, &mut self.monitor);
+                    self.release_memory_if_due();
+                }
             }
         }
         true
@@ -113,13 +116,14 @@ impl Service {
         if abandoned > 0 {
             log::info!("Abandoned {} that had no complete reply", text::count(abandoned, "poll"));
         }
-        self.look_round();
 
         let courier = self.sender.join().expect("the sender catches its panics");
-        let Remains { spooled, lost } = courier.save(|| {
-            parts.spool.close();
-            self.keeper.join().ok().flatten().unwrap_or_else(|| parts.ring.status().0.pending)
-        });
+        let unsaved = courier.save();
+        parts.spool.close();
+        // With a keeper that has died, nothing is known to be on disk.
+        let unwritten = self.keeper.join().ok().flatten();
+        let lost = unwritten.map_or(parts.ring.status().0.pending, |unwritten| unsaved + unwritten);
+        look_round(&parts, &mut self.monitor);
         let snapshot = parts.snapshot();
         if lost > 0 {
             let lost = text::count(lost, "sample");
@@ -128,6 +132,7 @@ impl Service {
             );
         }
         let delivered = text::count(snapshot.samples.delivered, "sample");
+        let spooled = text::size(snapshot.spool.bytes);
         log::info!(target: ANNOUNCE, "HSP stopped: {delivered} delivered, {spooled} left in the spool");
         (snapshot, lost == 0 && !self.has_died)
     }
@@ -138,19 +143,8 @@ impl Service {
         lock(&self.parts.facts).phase = Phase::Polling;
     }
 
-    /// Logs what has changed in the ring and the fleet.
-    fn look_round(&mut self) {
-        let (now, ring) = (Instant::now(), &self.parts.ring);
-        let reading = Reading {
-            high_water: ring.take_high_water(),
-            dropped: ring.status().0.dropped,
-            gap: self.parts.poller.take_news(now),
-            is_last: lock(&self.parts.facts).phase == Phase::Stopping,
-        };
-        for warning in self.monitor.review(reading, now, SystemTime::now()) {
-            log::warn!("{warning}");
-        }
-        lock(&self.parts.facts).dropping = self.monitor.is_dropping(now);
+    fn release_memory_if_due(&mut self) {
+        let now = Instant::now();
         if self.release_memory <= now {
             self.release_memory = now + RELEASE_MEMORY_EVERY;
             os::release_free_memory();
@@ -158,14 +152,30 @@ impl Service {
     }
 }
 
+/// Logs what has changed in the ring, the spool and the fleet.
+fn look_round(parts: &Parts, monitor: &mut Monitor) {
+    let now = Instant::now();
+    let look = Look {
+        high_water: parts.ring.take_high_water(),
+        spool_was_full: parts.spool.take_was_full(),
+        dropped: parts.ring.status().0.dropped,
+        gap: parts.poller.take_news(now),
+        is_last: lock(&parts.facts).phase == Phase::Stopping,
+    };
+    for warning in monitor.review(look, now, SystemTime::now()) {
+        log::warn!("{warning}");
+    }
+    lock(&parts.facts).dropping = monitor.is_dropping(now);
+}
+
 fn spawn_threads(
     config: &Config,
     parts: &Arc<Parts>,
     keeper: Keeper,
-    events: &Events,
+    notices: &Notices,
 ) -> std::io::Result<(JoinHandle<Courier>, JoinHandle<Option<u64>>)> {
     let mut courier = Courier::new(config, parts.ring.clone(), parts.spool.clone(), Instant::now());
-    let vital = |name| Vital { name, parts: parts.clone(), events: events.sender.clone() };
+    let vital = |name| Vital { name, parts: parts.clone(), notices: notices.sender.clone() };
 
     let thread = vital("scheduler");
     threads::spawn(thread.name, move || thread.run(|parts| parts.poller.run_scheduler()))?;
@@ -174,7 +184,7 @@ fn spawn_threads(
         threads::spawn(thread.name, move || thread.run(|parts| keeper.run(&parts.ring.sender)))?;
     let thread = vital("grpc-sender");
     let sender = threads::spawn(thread.name, move || {
-        thread.run(|parts| parts.sender.run(&mut courier, || thread.tell(Event::FirstStream)));
+        thread.run(|parts| parts.sender.run(&mut courier, || thread.tell(Notice::FirstStream)));
         courier
     })?;
     Ok((sender, keeper))
@@ -184,16 +194,16 @@ fn spawn_threads(
 struct Vital {
     name: &'static str,
     parts: Arc<Parts>,
-    events: crossbeam_channel::Sender<Event>,
+    notices: crossbeam_channel::Sender<Notice>,
 }
 
 impl Vital {
     fn run<T>(&self, body: impl FnOnce(&Parts) -> T) -> Option<T> {
         let result = catch_unwind(AssertUnwindSafe(|| body(&self.parts)));
-        result.inspect_err(|_| self.tell(Event::Died(self.name))).ok()
+        result.inspect_err(|_| self.tell(Notice::Died(self.name))).ok()
     }
 
-    fn tell(&self, event: Event) {
-        let _ = self.events.send(event);
+    fn tell(&self, notice: Notice) {
+        let _ = self.notices.send(notice);
     }
 }

@@ -1,5 +1,5 @@
-//! Decides what the log says about the ring: that it fills, what it discards, and the gaps that
-//! it leaves. Each is told at once, and then at most once a minute.
+//! Decides what the log says about the ring and the spool: that they fill, what is discarded, and
+//! the gaps that are left. Each is told at once, and then at most once a minute.
 
 use std::time::{Duration, Instant, SystemTime};
 
@@ -14,6 +14,7 @@ const DROP_SHOWS_FOR: Duration = Duration::from_secs(5);
 pub struct Monitor {
     marks: Marks,
     told_fill: Option<Instant>,
+    told_spool: Option<Instant>,
     told_drops: Option<Instant>,
     /// The count of drops that the log has told of, and the count last seen.
     drops_told: u64,
@@ -22,8 +23,9 @@ pub struct Monitor {
 }
 
 #[derive(Default)]
-pub struct Reading {
+pub struct Look {
     pub high_water: usize,
+    pub spool_was_full: bool,
     pub dropped: u64,
     pub gap: Option<Gap>,
     /// No other will follow, so nothing may wait.
@@ -35,6 +37,7 @@ impl Monitor {
         Self {
             marks,
             told_fill: None,
+            told_spool: None,
             told_drops: None,
             drops_told: 0,
             drops_seen: 0,
@@ -43,28 +46,30 @@ impl Monitor {
     }
 
     /// The warnings for the log. `clock` is the system's time at `now`.
-    pub fn review(&mut self, reading: Reading, now: Instant, clock: SystemTime) -> Vec<String> {
+    pub fn review(&mut self, look: Look, now: Instant, clock: SystemTime) -> Vec<String> {
         let mut warnings = Vec::new();
-        if reading.high_water >= self.marks.warn && take_turn(&mut self.told_fill, now) {
-            warnings.push(self.describe_fill(reading.high_water));
+        if look.high_water >= self.marks.warn && take_turn(&mut self.told_fill, now) {
+            warnings.push(self.describe_fill(look.high_water));
         }
-        if reading.dropped > std::mem::replace(&mut self.drops_seen, reading.dropped) {
+        if look.spool_was_full && take_turn(&mut self.told_spool, now) {
+            warnings.push("The spool is full and takes no more; see spool.max_bytes".to_owned());
+        }
+        if look.dropped > std::mem::replace(&mut self.drops_seen, look.dropped) {
             self.last_drop = Some(now);
         }
-        if reading.dropped > self.drops_told
-            && (reading.is_last || take_turn(&mut self.told_drops, now))
+        if look.dropped > self.drops_told && (look.is_last || take_turn(&mut self.told_drops, now))
         {
             let more = text::count(
-                reading.dropped - std::mem::replace(&mut self.drops_told, reading.dropped),
+                look.dropped - std::mem::replace(&mut self.drops_told, look.dropped),
                 "sample",
             );
             let why = match self.marks.hold {
                 Some(_) => "the spool was damaged",
                 None => "the buffer was full, or the spool damaged; see backpressure.enabled",
             };
-            warnings.push(format!("Discarded {more} ({} since the start): {why}", reading.dropped));
+            warnings.push(format!("Discarded {more} ({} since the start): {why}", look.dropped));
         }
-        if let Some(Gap { start, end, skipped }) = reading.gap {
+        if let Some(Gap { start, end, skipped }) = look.gap {
             let [start, end] = [start, end]
                 .map(|time| text::timestamp(clock - now.saturating_duration_since(time)));
             let polls = text::count(skipped, "poll");

@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use crate::config::Config;
-use crate::health::Source;
+use crate::health::Reporter;
 use crate::poll::Poller;
 use crate::ring::Ring;
 use crate::send::{Sender, Spool};
@@ -46,7 +46,7 @@ impl Parts {
     }
 }
 
-impl Source for Parts {
+impl Reporter for Parts {
     fn snapshot(&self) -> Snapshot {
         let Facts { phase, dropping, config } = lock(&self.facts).clone();
         let (books, ring) = self.ring.status();

@@ -10,42 +10,42 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGXFSZ};
 use signal_hook::iterator::Signals;
 use signal_hook::low_level;
 
-use super::Event;
+use super::Notice;
 use crate::{logging, text, threads};
 
 /// With the wait for the log, a stop ends within 10 s.
 const STOP_LIMIT: Duration = Duration::from_millis(9500);
 const LOOK_EVERY: Duration = Duration::from_millis(50);
-/// Room for every event but reloads, of which one in the queue is enough.
-const MAX_EVENTS: usize = 8;
+/// Room for every notice but reloads, of which one in the queue is enough.
+const MAX_NOTICES: usize = 8;
 
 /// What the main thread waits for.
-pub struct Events {
-    pub(super) sender: Sender<Event>,
-    pub(super) receiver: Receiver<Event>,
+pub struct Notices {
+    pub(super) sender: Sender<Notice>,
+    pub(super) receiver: Receiver<Notice>,
 }
 
-impl Events {
+impl Notices {
     /// Takes over the process's signals. Without `reloads`, SIGHUP is a stop.
     pub fn listen(reloads: bool) -> Result<Self, String> {
         let listening = Self::without_signals();
-        let events = listening.sender.clone();
+        let notices = listening.sender.clone();
         // Caught, SIGXFSZ turns a limit on file size into an ordinary write error.
         Signals::new([SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGXFSZ])
             .and_then(|signals| {
-                threads::spawn("signals", move || handle(signals, &events, reloads))
+                threads::spawn("signals", move || handle(signals, &notices, reloads))
             })
             .map_err(|error| format!("cannot handle signals: {}", text::cause(&error)))?;
         Ok(listening)
     }
 
     pub(super) fn without_signals() -> Self {
-        let (sender, receiver) = crossbeam_channel::bounded(MAX_EVENTS);
+        let (sender, receiver) = crossbeam_channel::bounded(MAX_NOTICES);
         Self { sender, receiver }
     }
 
     pub fn wait_for_stop(&self) {
-        self.receiver.iter().find(|event| *event == Event::Stop);
+        self.receiver.iter().find(|notice| *notice == Notice::Stop);
     }
 }
 
@@ -55,19 +55,19 @@ pub fn raise_stop() {
 }
 
 #[inline(never)]
-fn handle(mut signals: Signals, events: &Sender<Event>, reloads: bool) {
+fn handle(mut signals: Signals, notices: &Sender<Notice>, reloads: bool) {
     for signal in signals.forever() {
         match signal {
             SIGQUIT => dump_threads(),
-            SIGHUP if reloads && events.len() < MAX_EVENTS / 4 => {
-                let _ = events.try_send(Event::Reload);
+            SIGHUP if reloads && notices.len() < MAX_NOTICES / 4 => {
+                let _ = notices.try_send(Notice::Reload);
             }
             SIGHUP if reloads => {}
             SIGXFSZ => {}
             _ => break,
         }
     }
-    let _ = events.try_send(Event::Stop);
+    let _ = notices.try_send(Notice::Stop);
     let deadline = Instant::now() + STOP_LIMIT;
     while Instant::now() < deadline {
         thread::sleep(LOOK_EVERY);

@@ -2,7 +2,7 @@ use std::time::UNIX_EPOCH;
 
 use serde_json::json;
 
-use super::monitor::{Monitor, Reading};
+use super::monitor::{Look, Monitor};
 use super::*;
 use crate::poll::Gap;
 use crate::ring::Marks;
@@ -15,8 +15,8 @@ fn monitor(backpressure: bool) -> Monitor {
     ))
 }
 
-fn review(monitor: &mut Monitor, reading: Reading, time: f64) -> String {
-    monitor.review(reading, at(time), UNIX_EPOCH + secs(time)).concat()
+fn review(monitor: &mut Monitor, look: Look, time: f64) -> String {
+    monitor.review(look, at(time), UNIX_EPOCH + secs(time)).concat()
 }
 
 /// Verifies: ADR-9
@@ -26,7 +26,7 @@ fn a_ring_at_70_percent_is_warned_of_once_a_minute() {
 
     let warned = [(0.0, 209), (1.0, 210), (60.9, 300), (61.0, 210)]
         .map(|(time, high_water)| {
-            review(&mut monitor, Reading { high_water, ..Reading::default() }, time)
+            review(&mut monitor, Look { high_water, ..Look::default() }, time)
         })
         .map(|warning| warning.contains("210 of 300 samples; from 240 on, polls are held"));
 
@@ -40,8 +40,7 @@ fn every_discarded_sample_is_told_of_once_and_shows_in_health_for_5_s() {
 
     let told = [(0.0, 5, false), (1.0, 9, false), (60.0, 9, false), (61.0, 10, true)].map(
         |(time, dropped, is_last)| {
-            let warning =
-                review(&mut monitor, Reading { dropped, is_last, ..Reading::default() }, time);
+            let warning = review(&mut monitor, Look { dropped, is_last, ..Look::default() }, time);
             warning.split(" (").next().unwrap().to_owned()
         },
     );
@@ -56,7 +55,7 @@ fn a_gap_is_told_in_clock_time() {
     let gap = Some(Gap { start: at(10.0), end: at(70.5), skipped: 60_000 });
 
     assert_eq!(
-        review(&mut monitor(true), Reading { gap, ..Reading::default() }, 73.0),
+        review(&mut monitor(true), Look { gap, ..Look::default() }, 73.0),
         "Backpressure left a gap in the data from 1970-01-01T00:00:10.000Z to 1970-01-01T00:01:10.500Z, \
          with 60000 polls skipped"
     );
@@ -83,10 +82,10 @@ fn the_death_of_a_vital_thread_stops_the_service_as_a_failure() {
         "spool.mode": "never",
         "health.address": "127.0.0.1:0",
     });
-    let events = Events::without_signals();
-    let sender = events.sender.clone();
-    let mut service = Service::start(config(settings), events).unwrap();
-    let scheduler = Vital { name: "scheduler", parts: service.parts.clone(), events: sender };
+    let notices = Notices::without_signals();
+    let sender = notices.sender.clone();
+    let mut service = Service::start(config(settings), notices).unwrap();
+    let scheduler = Vital { name: "scheduler", parts: service.parts.clone(), notices: sender };
 
     assert_eq!(scheduler.run(|_| panic!("a bug")), None::<()>);
 

@@ -11,7 +11,7 @@ use crate::config::{Config, Endpoint};
 use crate::message::Sample;
 use crate::poll::{Job, Schedule};
 use crate::ring::Ring;
-use crate::send::{Courier, Keeper, Remains, Spool};
+use crate::send::{Courier, Keeper, Spool};
 use crate::status::{Failure, Outcome};
 use crate::testing::{Wakes, at, secs};
 
@@ -151,7 +151,8 @@ impl Process {
         polls_are_over && self.courier.is_done(now)
     }
 
-    pub fn save(self, now: Instant) -> Remains {
-        self.courier.save(|| self.keeper.close(now))
+    /// Returns how many samples are lost.
+    pub fn save(self, now: Instant) -> u64 {
+        self.courier.save() + self.keeper.close(now)
     }
 }

@@ -113,7 +113,7 @@ impl World {
     }
 
     pub fn stop_and_check_every_sample_arrived(mut self) {
-        assert_eq!(self.stop(), 0, "a stop with the Core there leaves nothing");
+        self.stop();
 
         let (arrived, dropped) = (self.core.accepted.len() as u64, self.dropped_by_earlier_runs);
         assert_eq!(arrived + dropped, u64::from(self.serial), "samples are missing");
@@ -145,8 +145,7 @@ impl World {
         }
     }
 
-    /// Returns how many samples it left in the spool.
-    fn stop(&mut self) -> u64 {
+    fn stop(&mut self) {
         let began = self.now;
         self.process().begin_stop(began);
         while !self.process.as_mut().unwrap().has_stopped(self.now) {
@@ -156,9 +155,7 @@ impl World {
         let process = self.process.take().unwrap();
         self.dropped_by_earlier_runs += process.ring.status().0.dropped;
         self.core.hang_up();
-        let remains = process.save(self.now);
-        assert_eq!(remains.lost, 0);
-        remains.spooled
+        assert_eq!(process.save(self.now), 0, "a stop has lost samples");
     }
 
     fn run_for(&mut self, seconds: f64) {

@@ -73,7 +73,7 @@ fn all_values_out_of_range_are_refused_in_one_go_each_with_its_path_and_value() 
 fn a_refusal_says_what_is_allowed() {
     let cases: [(&str, Value, &[&str]); 14] = [
         ("grpc.server_port", json!(0), &["65535"]),
-        ("grpc.server_port", json!("50051"), &["number"]),
+        ("grpc.server_port", json!("50051"), &["number", "without quotes"]),
         ("grpc.acknowledgements", json!("yes"), &["true", "false"]),
         ("grpc.method", json!(5), &["string"]),
         ("buffer", json!(300), &["object"]),

@@ -197,3 +197,17 @@ fn a_fleet_too_large_for_the_limit_on_open_files_is_refused() {
     core.wait_for_fresh_sample(&device);
     assert_eq!(hsp.endpoints().len(), 1);
 }
+
+/// Verifies: Arch-6
+#[test]
+fn fewer_workers_need_a_restart_and_a_flood_of_reloads_ends_with_the_last_file() {
+    let (core, device, added) = (Core::start(), Device::counting(), Device::counting());
+    let hsp = Site::new(&core, [&device]).with("http_polling.workers", 3).start();
+    hsp.reload(|site| site.with("http_polling.workers", 2));
+    hsp.wait_for_log(&["http_polling.workers", "restart"]);
+
+    (0..200).for_each(|_| hsp.process.signal(Signal::HUP));
+    hsp.reload(|site| site.with_endpoint(added.url()));
+
+    core.wait_for_fresh_sample(&added);
+}

@@ -88,6 +88,7 @@ fn every_complete_reply_is_delivered_intact_poll_after_poll() {
         ("then stray bytes", Reply::raw([&whole[..], b"\r\nstray"].concat())),
         ("a byte at a time", Reply::nothing().drip(&whole, 1)),
         ("gzip", Reply::with_head(GZIP, gzip(BODY))),
+        ("x-gzip", Reply::with_head(&GZIP.replace("gzip", "X-Gzip"), gzip(BODY))),
         ("identity", Reply::with_head("HTTP/1.1 200 OK\r\nContent-Encoding: identity", BODY)),
     ];
     let fleet = Fleet::poll(replies, Site::INTERVAL);
@@ -106,6 +107,8 @@ fn an_empty_body_is_a_sample_of_size_zero() {
     let replies = [
         ("length 0", Reply::ok("")),
         ("no content", Reply::raw("HTTP/1.1 204 No Content\r\n\r\n")),
+        ("no content to decode", Reply::raw("HTTP/1.1 204 -\r\nContent-Encoding: br\r\n\r\n")),
+        ("length 0 to decode", Reply::with_head(GZIP, "")),
         ("no chunks", Reply::raw(CHUNKED).send("0\r\n\r\n")),
         ("closed after the head", Reply::raw(NO_LENGTH).close()),
     ];

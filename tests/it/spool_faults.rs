@@ -178,3 +178,45 @@ fn a_second_hsp_cannot_have_the_same_spool() {
     core.wait_for_fresh_sample(&device);
     assert_eq!(core.streams(), 1);
 }
+
+/// Verifies: US-2, Arch-5
+#[test]
+fn a_shortage_of_open_files_puts_the_replay_off_and_costs_no_record() {
+    let core = Core::start();
+    let bodies = Vec::from_iter((0..6).map(|number| padded(number, 1_000_000)));
+    let (site, url) = spool_left_by_a_crash(&core, &bodies);
+    // More than the requests under way hold, so that the replay pauses.
+    let file = fs::read(&site.spool_files()[0]).unwrap();
+    for number in 10..16 {
+        site.write(&format!("hsp-spool/{number:012}.spool"), &file);
+    }
+    core.behave(Conduct::StopReading);
+    let hsp = site.start();
+    hsp.wait_for_count("samples.restored", 12);
+
+    hsp.process.limit(Resource::Nofile, Some(3));
+    core.behave(Conduct::Accept);
+    core.wait_for_messages(&url, 12);
+    hsp.process.limit(Resource::Nofile, None);
+
+    core.wait_for_messages(&url, 6 + 6 * 4);
+    assert_lacks(&hsp.site.log(), "damaged");
+}
+
+/// Verifies: US-2, Norm-3
+#[test]
+fn a_disk_that_takes_a_new_files_header_and_no_record_keeps_the_order() {
+    let (core, device) = (Core::start(), Device::counting_padded(700_000));
+    let site = spooling(&core, &device).with("http_polling.interval_seconds", 0.2);
+    let mut hsp = site.start_then_lose(&core);
+    wait_until("a full file", || site.spool_bytes() > 4 << 20);
+    hsp.process.limit(Resource::Fsize, Some(100_000));
+    hsp.wait_for_growth("polls_skipped.backpressure", 1);
+
+    core.come_up();
+    core.wait_for_fresh_sample(&device);
+
+    hsp.process.limit(Resource::Fsize, None);
+    hsp.stop();
+    assert_nothing_lost(&device, &core);
+}

@@ -79,3 +79,22 @@ fn a_stop_that_loses_samples_logs_their_number_and_exits_with_2() {
     hsp.wait_for_log(&["ERROR", " 7 ", "lost"]);
     assert!(!hsp.site.path("hsp-spool").exists());
 }
+
+/// Verifies: ADR-7, Norm-3
+#[test]
+fn a_stop_that_is_blocked_ends_with_2_and_a_thread_dump() {
+    let mut hsp = Site::deserted().launch();
+    // A reload that opens a FIFO waits for a writer, as it would for a dead file server.
+    let config = hsp.site.path("hsp.json");
+    std::fs::remove_file(&config).unwrap();
+    rustix::fs::mkfifoat(rustix::fs::CWD, &config, 0o600.into()).unwrap();
+    hsp.process.signal(Signal::HUP);
+    let flags = rustix::fs::OFlags::WRONLY | rustix::fs::OFlags::NONBLOCK;
+    let _writer =
+        wait_for("the reload to block", || rustix::fs::open(&config, flags, 0.into()).ok());
+
+    hsp.process.end_with(Signal::TERM).expect(2);
+
+    hsp.wait_for_log(&["ERROR", "blocked"]);
+    hsp.wait_for_log(&["Thread dump"]);
+}

@@ -184,3 +184,27 @@ fn only_polling_settings_and_the_log_level_change_without_a_restart() {
     );
     assert_eq!(new.logging.directory, Path::new("/etc/hsp/logs"));
 }
+
+/// Verifies: ADR-8
+#[test]
+fn a_shared_limit_slows_only_the_frequent_endpoints_and_only_as_far_as_it_must() {
+    for (given, expected) in [
+        (vec![1.0, 1.0, 1.0], vec![3.0, 3.0, 3.0]),
+        (vec![2.0, 4.0, 4.0], vec![2.0, 4.0, 4.0]),
+        (vec![5.0, 1.0, 2.0], vec![5.0, 2.5, 2.5]),
+    ] {
+        let endpoint =
+            |(n, interval)| json!({ "url": format!("http://a/{n}"), "interval_seconds": interval });
+        let endpoints = Vec::from_iter(given.iter().enumerate().map(endpoint));
+        let config = config(
+            json!({ "http_polling.endpoints": endpoints, "http_polling.rate_limiting.per_endpoint": false }),
+        );
+
+        assert_eq!(
+            Vec::from_iter(
+                config.polling.endpoints.iter().map(|endpoint| endpoint.interval.as_secs_f64())
+            ),
+            expected
+        );
+    }
+}

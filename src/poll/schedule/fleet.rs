@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use super::{DeviceEntry, DeviceId, Entry, Schedule, Stage};
 use crate::config::{Device, Endpoint, Polling};
-use crate::poll::grid::{Grid, Place};
+use crate::poll::grid::{Grid, Rank};
 use crate::poll::history::History;
 use crate::poll::turns::{EndpointId, Turns};
 
@@ -73,11 +73,11 @@ impl<C: Default> Schedule<C> {
         let (count, polls_per_second) =
             (all().filter(needs_grid).count(), polling.polls_per_second());
         let epoch = if self.polling { Grid::slot_from(self.epoch, now) } else { self.epoch };
-        let mut places = (0..count).map(|index| Place { index, count, polls_per_second });
+        let mut ranks = (0..count).map(|index| Rank { index, count, polls_per_second });
         all()
             .map(|pair| {
-                let place = needs_grid(&pair).then(|| places.next())??;
-                Some(Grid::spread(epoch, pair.0.interval, place))
+                let rank = needs_grid(&pair).then(|| ranks.next())??;
+                Some(Grid::spread(epoch, pair.0.interval, rank))
             })
             .collect()
     }

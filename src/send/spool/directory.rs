@@ -20,10 +20,9 @@ impl Directory {
         Self { path: path.to_owned(), handle: None }
     }
 
-    /// Creates and locks the directory, again if someone has deleted it.
+    /// Creates and locks the directory, again if someone has deleted or moved it.
     pub fn claim(&mut self) -> io::Result<&File> {
-        let still_there = |handle: &File| handle.metadata().is_ok_and(|found| found.nlink() > 0);
-        let handle = match self.handle.take().filter(still_there) {
+        let handle = match self.handle.take().filter(|handle| is_at(handle, &self.path)) {
             Some(handle) => handle,
             None => create_and_lock(&self.path)?,
         };
@@ -53,6 +52,13 @@ impl Directory {
     pub fn sync(&self) -> io::Result<()> {
         self.handle.iter().try_for_each(File::sync_all)
     }
+}
+
+/// Whether `path` still names this open file.
+pub fn is_at(file: &File, path: &Path) -> bool {
+    let identity =
+        |found: io::Result<fs::Metadata>| found.ok().map(|found| (found.dev(), found.ino()));
+    identity(fs::metadata(path)) == identity(file.metadata())
 }
 
 fn create_and_lock(path: &Path) -> io::Result<File> {

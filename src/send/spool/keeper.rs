@@ -3,18 +3,20 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use super::store::Store;
+use super::segment::Reading;
+use super::store::{RETRY_AFTER, Store};
 use super::{READ_AHEAD_BYTES, Spool, format};
 use crate::threads::{self, Bell, lock};
 
 pub struct Keeper {
     store: Store,
     spool: Spool,
+    retry_read: Option<Instant>,
 }
 
 impl Keeper {
     pub(super) fn new(store: Store, spool: Spool) -> Self {
-        Self { store, spool }
+        Self { store, spool, retry_read: None }
     }
 
     /// Runs until the spool is closed. Returns how many samples the disk did not take.
@@ -31,7 +33,7 @@ impl Keeper {
                 sender.wake();
             }
             drop(busy);
-            threads::park_until(self.store.deadline());
+            threads::park_until(self.store.deadline().into_iter().chain(self.retry_read).min());
         }
     }
 
@@ -49,8 +51,9 @@ impl Keeper {
         appends.into_iter().for_each(|(message, place)| self.store.append(message, place));
         self.store.release(releases);
         self.store.write(now);
-        let (records, lost) =
-            if wants_more { self.store.read(READ_AHEAD_BYTES, now) } else { Default::default() };
+        let Reading { records, lost, is_put_off, .. } =
+            if wants_more { self.store.read(READ_AHEAD_BYTES) } else { Reading::default() };
+        self.retry_read = is_put_off.then(|| now + RETRY_AFTER);
         self.store.sync_if_due(now);
 
         let mut mailbox = lock(&self.spool.0.mailbox);
@@ -58,8 +61,7 @@ impl Keeper {
         mailbox.unwritten_bytes = self.store.unwritten_bytes() + queued.sum::<u64>();
         mailbox.status = self.store.status();
         mailbox.has_earlier_records = self.store.has_earlier_records();
-        mailbox.is_full &= mailbox.status.bytes > self.spool.0.max_bytes / 2 || releases == 0;
-        mailbox.wants_more |= wants_more && self.store.read_is_put_off();
+        mailbox.wants_more |= is_put_off;
         mailbox.lost += lost;
         mailbox.ready_bytes += records.iter().map(|record| record.message.len()).sum::<usize>();
         let has_news = !records.is_empty() || lost > 0;

@@ -76,8 +76,7 @@ struct Mailbox {
 
     /// In `appends`, or with the keeper and not on disk yet.
     unwritten_bytes: u64,
-    /// Whether `max_bytes` has turned a record away since the spool was last half empty.
-    is_full: bool,
+    was_full: bool,
     status: SpoolStatus,
 }
 
@@ -105,14 +104,18 @@ impl Spool {
         Ok((spool.clone(), Keeper::new(store, spool)))
     }
 
+    /// Whether a message stays within `max_bytes`, and the disk is keeping up.
     pub fn has_room_for(&self, message_len: usize) -> bool {
         let mut mailbox = lock(&self.0.mailbox);
         let needed = format::HEADER.len() as u64 + format::record_len(message_len);
-        let is_over = mailbox.status.bytes + mailbox.unwritten_bytes + needed > self.0.max_bytes;
-        if is_over && !std::mem::replace(&mut mailbox.is_full, true) {
-            log::warn!("The spool is full and takes no more; see spool.max_bytes");
-        }
-        !is_over && mailbox.unwritten_bytes < MAX_UNWRITTEN_BYTES
+        let fits = mailbox.status.bytes + mailbox.unwritten_bytes + needed <= self.0.max_bytes;
+        mailbox.was_full |= !fits;
+        fits && mailbox.unwritten_bytes < MAX_UNWRITTEN_BYTES
+    }
+
+    /// Whether `max_bytes` has turned a message away since the last call.
+    pub fn take_was_full(&self) -> bool {
+        std::mem::take(&mut lock(&self.0.mailbox).was_full)
     }
 
     pub fn append(&self, message: Vec<u8>, place: Place) {

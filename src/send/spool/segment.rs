@@ -3,10 +3,11 @@
 use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{self, BufReader, Read, Seek, SeekFrom};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::format::{self, Header, Line};
 use super::{Origin, Record};
+use crate::text;
 
 const READ_BUFFER_BYTES: usize = 64 * 1024;
 
@@ -23,19 +24,33 @@ pub struct Segment {
     pub unread: u64,
     /// Part of it could not be read, so it stays for the next start to try.
     pub is_kept: bool,
+    pub sync_failed: bool,
 }
 
 /// What a read has found.
 #[derive(Default)]
 pub struct Reading {
     pub records: Vec<Record>,
-    pub bytes: usize,
-    pub damaged_bytes: u64,
+    bytes: usize,
+    /// This run's records that damage has cost.
+    pub lost: u64,
+    /// A shortage has stopped it, and it is worth trying again.
+    pub is_put_off: bool,
 }
 
 impl Segment {
     pub fn new(number: u64, path: PathBuf, origin: Origin, len: u64, read: u64) -> Self {
-        Self { number, path, origin, len, read, handed: VecDeque::new(), unread: 0, is_kept: false }
+        Self {
+            number,
+            path,
+            origin,
+            len,
+            read,
+            handed: VecDeque::new(),
+            unread: 0,
+            is_kept: false,
+            sync_failed: false,
+        }
     }
 
     /// An earlier run's file, whose first `delivered` bytes need no sending.
@@ -66,8 +81,46 @@ impl Segment {
         self.handed.front().copied().unwrap_or(self.read)
     }
 
-    /// Reads on until `reading` holds `wanted_bytes` or the file ends.
-    pub fn read_into(&mut self, reading: &mut Reading, wanted_bytes: usize) -> io::Result<()> {
+    /// The undelivered records that this run knows of, if the next might not find them.
+    pub fn records_at_risk(&self) -> u64 {
+        if self.sync_failed || !self.path.exists() {
+            self.unread + self.handed.len() as u64
+        } else {
+            0
+        }
+    }
+
+    /// Reads until `reading` holds `wanted_bytes` or the file ends. Returns the damaged bytes.
+    pub fn read_on(&mut self, reading: &mut Reading, wanted_bytes: usize) -> u64 {
+        let mut damaged = 0;
+        match self.read_lines(reading, wanted_bytes, &mut damaged) {
+            Ok(()) => {}
+            Err(error) if will_pass(&error) => reading.is_put_off = true,
+            Err(error) => {
+                warn_unreadable(&self.path, &error);
+                self.is_kept = true;
+                damaged += self.skip_rest();
+            }
+        }
+        if damaged > 0 {
+            log::warn!("Skipped {damaged} damaged bytes of the spool file {}", self.path.display());
+        }
+        if self.is_read() {
+            reading.lost += std::mem::take(&mut self.unread);
+        }
+        damaged
+    }
+
+    fn skip_rest(&mut self) -> u64 {
+        self.len - std::mem::replace(&mut self.read, self.len)
+    }
+
+    fn read_lines(
+        &mut self,
+        reading: &mut Reading,
+        wanted_bytes: usize,
+        damaged: &mut u64,
+    ) -> io::Result<()> {
         let mut file = File::open(&self.path)?;
         file.seek(SeekFrom::Start(self.read))?;
         let mut reader =
@@ -75,7 +128,7 @@ impl Segment {
         while reading.bytes < wanted_bytes {
             let Some((line, len)) = format::read_line(&mut reader)? else {
                 // Anything that is left has been cut off the file.
-                reading.damaged_bytes += self.len - std::mem::replace(&mut self.read, self.len);
+                *damaged += self.skip_rest();
                 break;
             };
             match line {
@@ -86,10 +139,23 @@ impl Segment {
                     reading.records.push(Record { message, origin: self.origin });
                 }
                 Line::Blank => {}
-                Line::Damaged => reading.damaged_bytes += len,
+                Line::Damaged => *damaged += len,
             }
             self.read += len;
         }
         Ok(())
     }
+}
+
+pub fn warn_unreadable(path: &Path, error: &io::Error) {
+    log::warn!(
+        "Cannot read the spool file {}, and leaving it as it is: {}",
+        path.display(),
+        text::cause(error)
+    );
+}
+
+/// A shortage in the process or the host, and no fault of the file.
+pub(super) fn will_pass(error: &io::Error) -> bool {
+    matches!(error.raw_os_error(), Some(libc::EMFILE | libc::ENFILE | libc::ENOMEM))
 }

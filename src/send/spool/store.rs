@@ -5,13 +5,13 @@
 
 use std::collections::VecDeque;
 use std::fs::{self, File};
-use std::io::{self, ErrorKind};
+use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use super::directory::Directory;
-use super::segment::{Reading, Segment};
+use super::directory::{self, Directory};
+use super::segment::{Reading, Segment, warn_unreadable};
 use super::{Origin, Place, Record, format};
 use crate::config::{self, SpoolMode};
 use crate::status::SpoolStatus;
@@ -20,7 +20,7 @@ use crate::text;
 /// A crash resends at most the delivered part of one file.
 const SEGMENT_BYTES: u64 = 4 << 20;
 const SYNC_AFTER: Duration = Duration::from_millis(500);
-const RETRY_AFTER: Duration = Duration::from_millis(500);
+pub const RETRY_AFTER: Duration = Duration::from_millis(500);
 
 pub struct Store {
     directory: Directory,
@@ -31,10 +31,9 @@ pub struct Store {
     unwritten: VecDeque<Vec<u8>>,
     /// How many of those, from the front, the sender has.
     unwritten_handed: usize,
-    /// When the oldest record that is not synced was written, and how many there are.
-    unsynced: Option<(Instant, u64)>,
+    /// When the oldest record that is not synced was written.
+    unsynced_since: Option<Instant>,
     retry_write: Option<Instant>,
-    retry_read: Option<Instant>,
     status: SpoolStatus,
 }
 
@@ -58,9 +57,8 @@ impl Store {
             writer: None,
             unwritten: VecDeque::new(),
             unwritten_handed: 0,
-            unsynced: None,
+            unsynced_since: None,
             retry_write: None,
-            retry_read: None,
             status: SpoolStatus { bytes, ..SpoolStatus::default() },
         };
         store.delete_delivered();
@@ -84,14 +82,13 @@ impl Store {
         self.unwritten.iter().map(|message| format::record_len(message.len())).sum()
     }
 
-    pub fn read_is_put_off(&self) -> bool {
-        self.retry_read.is_some()
-    }
-
     /// When there is something to do, even if no order comes.
     pub fn deadline(&self) -> Option<Instant> {
-        let sync = self.unsynced.map(|(since, _)| since + SYNC_AFTER);
-        [sync, self.retry_write, self.retry_read].into_iter().flatten().min()
+        self.unsynced_since
+            .map(|since| since + SYNC_AFTER)
+            .into_iter()
+            .chain(self.retry_write)
+            .min()
     }
 
     /// A message that is in the outbox comes only when every earlier record has been handed out.
@@ -102,10 +99,14 @@ impl Store {
 
     /// Writes what has been appended. What the disk refuses stays, and is tried again later.
     pub fn write(&mut self, now: Instant) {
-        if self.retry_write.is_some_and(|retry| now < retry) {
+        self.retry_write.take_if(|retry| *retry <= now);
+        if self.retry_write.is_some() || self.unwritten.is_empty() {
             return;
         }
-        self.retry_write = None;
+        // Nobody could read what is appended to a file that has been deleted or moved.
+        self.writer.take_if(|file| {
+            !self.segments.back().is_some_and(|last| directory::is_at(file, &last.path))
+        });
         while let Some(message) = self.unwritten.front() {
             if let Err(error) = self.write_record(&format::record(message), now) {
                 self.retry_write = Some(now + RETRY_AFTER);
@@ -114,47 +115,27 @@ impl Store {
             self.unwritten.pop_front();
         }
         if self.status.error.take().is_some() {
-            log::info!("The spool has caught up");
+            log::info!("The spool can be written again");
         }
     }
 
-    /// Hands out about `wanted_bytes` of records. Also returns how many of this run's are lost.
-    pub fn read(&mut self, wanted_bytes: usize, now: Instant) -> (Vec<Record>, u64) {
-        let (mut reading, mut lost) = (Reading::default(), 0);
-        self.retry_read = None;
+    /// Hands out about `wanted_bytes` of records.
+    pub fn read(&mut self, wanted_bytes: usize) -> Reading {
+        let mut reading = Reading::default();
         for segment in self.segments.iter_mut().filter(|segment| !segment.is_read()) {
-            match segment.read_into(&mut reading, wanted_bytes) {
-                Ok(()) => {}
-                Err(error) if will_pass(&error) => self.retry_read = Some(now + RETRY_AFTER),
-                Err(error) => {
-                    warn_unreadable(&segment.path, &error);
-                    segment.is_kept = true;
-                    reading.damaged_bytes +=
-                        segment.len - std::mem::replace(&mut segment.read, segment.len);
-                    // Nobody could read what would be appended to it.
-                    self.writer.take_if(|_| segment.number + 1 == self.next_number);
-                }
-            }
-            if reading.damaged_bytes > 0 {
-                let (path, bytes) =
-                    (segment.path.display(), std::mem::take(&mut reading.damaged_bytes));
-                log::warn!("Skipped {bytes} damaged bytes of the spool file {path}");
-                self.status.damaged_bytes += bytes;
-            }
+            self.status.damaged_bytes += segment.read_on(&mut reading, wanted_bytes);
             if !segment.is_read() {
-                break;
+                return reading;
             }
-            lost += std::mem::take(&mut segment.unread);
         }
-        if self.segments.back().is_none_or(Segment::is_read) {
-            let unread = self.unwritten.range(self.unwritten_handed..);
-            reading.records.extend(
-                unread.map(|message| Record { message: message.clone(), origin: Origin::ThisRun }),
-            );
-            self.unwritten_handed = self.unwritten.len();
-        }
+        // Every file has been read, so what is in memory comes next.
+        let unread = self.unwritten.range(self.unwritten_handed..);
+        reading.records.extend(
+            unread.map(|message| Record { message: message.clone(), origin: Origin::ThisRun }),
+        );
+        self.unwritten_handed = self.unwritten.len();
         self.delete_delivered();
-        (reading.records, lost)
+        reading
     }
 
     /// The oldest records that were handed out have been delivered.
@@ -171,8 +152,8 @@ impl Store {
     }
 
     pub fn sync_if_due(&mut self, now: Instant) {
-        if self.unsynced.is_some_and(|(since, _)| since + SYNC_AFTER <= now) {
-            self.sync().unwrap_or_else(|error| self.note_error(&error));
+        if self.unsynced_since.is_some_and(|since| since + SYNC_AFTER <= now) {
+            self.sync();
         }
     }
 
@@ -180,20 +161,19 @@ impl Store {
     pub fn close(mut self, now: Instant) -> u64 {
         self.retry_write = None;
         self.write(now);
-        if let Some(first) =
-            self.segments.front().filter(|first| first.delivered() > format::HEADER.len() as u64)
-        {
+        self.sync();
+        let lost = self.segments.iter().map(Segment::records_at_risk).sum::<u64>();
+        let is_begun = |first: &&Segment| first.delivered() > format::HEADER.len() as u64;
+        if let Some(first) = self.segments.front().filter(is_begun) {
             // If this fails, the next run only sends some samples twice.
             let _ =
                 fs::rename(&first.path, self.directory.file_path(first.number, first.delivered()));
         }
-        let unsynced = self.unsynced.map_or(0, |(_, records)| records);
-        let failed = self.sync().inspect_err(|error| self.note_error(error)).is_err();
-        self.unwritten.len() as u64 + if failed { unsynced } else { 0 }
+        lost + self.unwritten.len() as u64
     }
 
     fn write_record(&mut self, record: &[u8], now: Instant) -> io::Result<()> {
-        let has_room = |segment: &Segment| segment.len < SEGMENT_BYTES;
+        let has_room = |last: &Segment| last.len < SEGMENT_BYTES && !last.is_kept;
         if self.writer.is_none() || !self.segments.back().is_some_and(has_room) {
             self.start_segment()?;
         }
@@ -204,7 +184,7 @@ impl Store {
         writer.write_all_at(record, start).inspect_err(|_| drop(writer.set_len(start)))?;
         segment.len += record.len() as u64;
         self.status.bytes += record.len() as u64;
-        self.unsynced.get_or_insert((now, 0)).1 += 1;
+        self.unsynced_since.get_or_insert(now);
         if self.unwritten_handed > 0 {
             self.unwritten_handed -= 1;
             segment.handed.push_back(start);
@@ -216,7 +196,7 @@ impl Store {
     }
 
     fn start_segment(&mut self) -> io::Result<()> {
-        self.sync()?;
+        self.sync();
         let (number, len) = (self.next_number, format::HEADER.len() as u64);
         let (file, path) = (self.directory.create(number)?, self.directory.file_path(number, 0));
         file.write_all_at(format::HEADER, 0).inspect_err(|_| drop(fs::remove_file(&path)))?;
@@ -227,10 +207,13 @@ impl Store {
         Ok(())
     }
 
-    fn sync(&mut self) -> io::Result<()> {
-        match (self.unsynced.take(), &self.writer) {
-            (Some(_), Some(writer)) => writer.sync_data().and_then(|()| self.directory.sync()),
-            _ => Ok(()),
+    fn sync(&mut self) {
+        if let Some((_, writer)) = self.unsynced_since.take().zip(self.writer.as_ref())
+            && let Err(error) = writer.sync_data().and_then(|()| self.directory.sync())
+        {
+            // A later sync would succeed without writing what this one has lost.
+            self.segments.back_mut().into_iter().for_each(|last| last.sync_failed = true);
+            self.note_error(&error);
         }
     }
 
@@ -281,18 +264,4 @@ fn find_segments(directory: &Directory, files: &[(u64, u64)]) -> VecDeque<Segmen
         segments.extend(found);
     }
     segments
-}
-
-fn warn_unreadable(path: &Path, error: &io::Error) {
-    log::warn!(
-        "Cannot read the spool file {}, and leaving it as it is: {}",
-        path.display(),
-        text::cause(error)
-    );
-}
-
-/// A shortage in the process or the host, and no fault of the file.
-fn will_pass(error: &io::Error) -> bool {
-    error.kind() == ErrorKind::OutOfMemory
-        || matches!(error.raw_os_error(), Some(libc::EMFILE | libc::ENFILE))
 }

@@ -7,7 +7,9 @@ use tempfile::TempDir;
 
 use super::decode;
 use crate::ring::Ring;
-use crate::send::{Action, Courier, Event, Keeper, Remains, Spool};
+use crate::send::feed::Feed;
+use crate::send::outbox::Outbox;
+use crate::send::{Action, Courier, Event, Keeper, Spool};
 use crate::stand_in;
 use crate::testing::{Wakes, at, config, sample, scratch_directory, seconds_of};
 
@@ -97,9 +99,10 @@ impl Bench {
         self.courier.deadline(at(time)).map(seconds_of)
     }
 
-    fn save(self) -> (Remains, TempDir) {
+    /// Returns how many samples are lost.
+    fn save(self) -> (u64, TempDir) {
         self.ring.close();
-        (self.courier.save(|| self.keeper.close(at(99.0))), self.directory)
+        (self.courier.save() + self.keeper.close(at(99.0)), self.directory)
     }
 }
 
@@ -242,8 +245,8 @@ fn a_full_spool_takes_the_oldest_and_a_stop_adds_the_rest_in_order() {
     bench.lose_stream(0.0);
     assert_eq!((bench.on_disk(), bench.in_ring()), (6, 2));
 
-    let (remains, directory) = bench.save();
-    assert_eq!(remains, Remains { spooled: 10, lost: 0 });
+    let (lost, directory) = bench.save();
+    assert_eq!(lost, 0);
     let mut bench = Bench::down_in(directory, json!({}));
     bench.collect("k", 0.0);
     bench.event(Event::Up, 0.0);
@@ -272,7 +275,7 @@ fn without_a_spool_a_stop_loses_what_is_not_on_disk_already() {
     bench.event(Event::Up, 0.0);
     bench.collect("de", 0.0);
 
-    assert_eq!(bench.save().0, Remains { spooled: 2, lost: 5 });
+    assert_eq!(bench.save().0, 5);
 }
 
 /// Verifies: ADR-7
@@ -282,7 +285,7 @@ fn what_the_disk_refuses_at_a_stop_is_lost() {
     bench.collect("abc", 0.0);
     std::fs::create_dir(bench.directory.path().join("000000000001.spool")).unwrap();
 
-    assert_eq!(bench.save().0, Remains { spooled: 0, lost: 3 });
+    assert_eq!(bench.save().0, 3);
 }
 
 /// Verifies: ADR-7, US-2, ADR-10
@@ -334,4 +337,21 @@ fn mcdc_a_stop_is_done_at_its_deadline_or_when_all_is_safe_or_no_try_is_left() {
         assert_eq!(bench.courier.is_done(at(time)), is_done, "{mode} {failed_at} {time}");
         assert!(bench.deadline(time) <= Some(15.05));
     }
+}
+
+/// Verifies: US-2, ADR-10
+#[test]
+fn mcdc_a_sample_that_has_only_just_missed_the_fill_is_not_spooled() {
+    let (directory, mut config) = (scratch_directory(), config(on_outage()));
+    config.spool.directory = directory.path().to_owned();
+    let ring = Arc::new(Ring::new(1, config.backpressure));
+    let mut feed =
+        Feed::new(ring.clone(), Spool::open(&config.spool).unwrap().0, config.spool.mode);
+    let mut outbox = Outbox::new(&config.grpc);
+    feed.fill(&mut outbox, at(9.0));
+    ring.push(sample("a", at(0.0)));
+
+    feed.spill(&outbox, true, at(9.0));
+
+    assert_eq!(ring.status().1.messages, 1);
 }

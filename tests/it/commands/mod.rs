@@ -5,4 +5,5 @@ mod demo;
 mod probe;
 mod sink;
 mod status;
+mod terminal;
 mod usage;

@@ -91,3 +91,62 @@ fn a_url_that_the_service_would_refuse_is_not_probed_and_its_password_is_not_sho
     assert_lacks(&printed, "hunter2");
     assert_eq!(device.connections(), 0);
 }
+
+#[test]
+fn many_results_fit_a_screen_unless_all_are_asked_for() {
+    let core = Core::start();
+    let device = Device::scripted(|visit| match visit.path().rsplit_once("/bad") {
+        Some((_, number)) => {
+            Reply::status(&format!("{} No", 400 + number.parse::<u16>().unwrap() % 8))
+        }
+        None => Reply::ok("fine"),
+    });
+    let urls = ["good", "bad"]
+        .map(|kind| Vec::from_iter((0..32).map(|n| format!("{}/{kind}{n}", device.url()))))
+        .concat();
+    let site = Site::new(&core, []).with("http_polling.endpoints", urls.clone());
+
+    let printed = site.run(&["probe"]).expect(1);
+    assert_says(
+        &printed,
+        &["32  answered", "slowest", "8  2 other causes", "--all", "32 answered, 32 failed"],
+    );
+    assert!(printed.lines().count() <= 32, "{printed}");
+
+    let printed = site.run(&["probe", "--all"]).expect(1);
+    assert!(urls.iter().all(|url| printed.contains(&format!("{url}\n"))), "{printed}");
+}
+
+/// Verifies: FR-19, FR-29
+#[test]
+fn probe_opens_no_second_stream_beside_a_running_hsp() {
+    let (core, device) = (Core::start(), Device::counting());
+    let hsp = Site::new(&core, [&device]).start();
+    core.wait_for_fresh_sample(&device);
+
+    assert_line(&hsp.site.run(&["probe"]).expect(0), &["left alone", "Core"]);
+
+    assert_eq!((core.streams(), device.connections()), (1, 1));
+}
+
+#[test]
+fn a_core_that_accepts_the_connection_and_says_nothing_fails_the_probe() {
+    let (core, device) = (Core::start(), Device::counting());
+    let relay = Relay::to(core.address);
+    relay.go_silent();
+    let site =
+        Site::new(&core, [&device]).with_core_at(relay.address()).with("grpc.timeout_seconds", 0.2);
+
+    assert_line(&site.run(&["probe"]).expect(1), &["Core", "no connection within 0.2 s"]);
+}
+
+#[test]
+fn a_url_can_be_probed_with_no_configuration_but_not_with_a_bad_one() {
+    let (site, device) = (Site::deserted(), Device::counting());
+    let probe =
+        || Process::spawn(site.bare_command(&["probe", "--force", &device.url()])).outcome();
+    assert_line(&probe().expect(0), &["200", &device.url()]);
+
+    site.write("cwd/hsp.json", "{ half saved");
+    assert_says(&probe().expect(1), &["line 1"]);
+}

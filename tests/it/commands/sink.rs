@@ -111,3 +111,16 @@ fn a_sink_that_cannot_listen_or_save_says_so_and_exits_with_1() {
         assert_says(&printed, &[arguments[arguments.len() - 1]]);
     }
 }
+
+/// Verifies: US-2
+#[test]
+fn a_sink_that_can_no_longer_save_acknowledges_nothing_and_ends() {
+    let site = Site::deserted();
+    let (mut sink, address) = start_sink(&site, &["--out", "bodies"]);
+    fs::remove_dir(site.path("cwd/bodies")).unwrap();
+
+    let codes = wire::transfer(address, &[json!([message()]).to_string().as_bytes()]);
+
+    assert!(!codes.unwrap_or_default().contains(&0));
+    assert_says(&sink.outcome().expect(1), &["cannot save", "--out"]);
+}

@@ -66,3 +66,39 @@ fn watch_follows_the_service_from_before_its_start() {
     watch.wait_for_line(&["connected"]);
     assert_lacks(&watch.stdout(), "\x1b");
 }
+
+/// Verifies: US-3
+#[test]
+fn status_tells_of_the_spool_held_polls_and_the_last_reload() {
+    let (core, device) = (Core::start(), Device::counting());
+    let (site, _) = spool_left_by_a_crash(&core, &[padded(0, 9), padded(1, 9)]);
+    let file = site.spool_files().remove(0);
+    std::fs::write(&file, [std::fs::read(&file).unwrap(), b"torn".into()].concat()).unwrap();
+    let site = site.with("http_polling.endpoints", [device.url()]).with("spool.mode", "on_stop");
+    let hsp = site.with("buffer.max_messages", 2).start();
+    core.wait_for_fresh_sample(&device);
+    core.go_away();
+    hsp.reload(|site| site.with("http_polling.max_retries", 1));
+    hsp.wait_for_log(&["Reloaded"]);
+    hsp.wait_for_reason(&["backpressure"]);
+
+    let printed = hsp.site.run(&["status"]).expect(1);
+    assert_says(&printed, &["2 restored", "polls are held", "4 B were damaged", "applied at"]);
+
+    hsp.reload(|site| site.with("http_polling.workers", 0));
+    hsp.wait_for_health("the refusal", |health| {
+        health.0["config"]["last_reload"]["result"] == "refused"
+    });
+    let printed = hsp.site.run(&["status"]).expect(1);
+    assert_says(line_with(&printed, &["refused at"]).unwrap(), &["http_polling.workers"]);
+    core.come_up();
+}
+
+#[test]
+fn json_watch_prints_an_object_a_line_also_while_the_service_is_away() {
+    let watch = Process::spawn(Site::deserted().command(&["status", "--watch", "--json"]));
+
+    let line: Value = watch.wait_for_line(&["refused"]).parse().unwrap();
+
+    assert_says(line["error"].as_str().unwrap(), &["no HSP answers"]);
+}

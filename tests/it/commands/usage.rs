@@ -64,3 +64,15 @@ fn output_has_no_colour_in_a_pipe_and_ends_quietly_when_the_pipe_closes() {
         assert_eq!(process.outcome().expect(0), "", "{arguments:?}");
     }
 }
+
+#[test]
+fn a_closed_pipe_does_not_turn_a_bad_verdict_into_a_good_one() {
+    let hsp = Site::deserted().launch();
+
+    for arguments in [&["status"][..], &["status", "--json"], &["probe", "--force"]] {
+        let mut process = Process::spawn_with(hsp.site.command(arguments), |command| {
+            command.stdout(closed_pipe());
+        });
+        assert_eq!(process.outcome().expect(1), "", "{arguments:?}");
+    }
+}

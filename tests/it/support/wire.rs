@@ -84,7 +84,8 @@ pub fn transfer(address: SocketAddr, requests: &[&[u8]]) -> grpcio::Result<Vec<i
         let response = block_on(responses.next()).expect("a response to each request")?;
         codes.push(decode(&response).0);
     }
-    block_on(sink.close())?;
+    // The server can end the stream before the close is confirmed. The status below decides.
+    let _ = block_on(sink.close());
     assert_eq!(block_on(responses.next()).transpose()?, None);
     Ok(codes)
 }

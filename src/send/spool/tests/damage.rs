@@ -177,3 +177,36 @@ fn a_missing_file_an_unknown_version_and_other_peoples_files_do_not_hold_up_the_
     bench.release(7);
     assert_eq!(names(directory.path()), strangers);
 }
+
+/// Verifies: US-2, Norm-3
+#[test]
+fn a_directory_that_is_deleted_or_moved_is_made_anew_and_the_stop_counts_what_it_held() {
+    for is_moved in [false, true] {
+        let parent = scratch_directory();
+        let directory = parent.path().join("spool");
+        let mut bench = Bench::open(&directory);
+        bench.spool.append("unacknowledged".into(), crate::send::spool::Place::Outbox);
+        bench.append(MESSAGES);
+        if is_moved {
+            fs::rename(&directory, parent.path().join("aside")).unwrap();
+        } else {
+            fs::remove_dir_all(&directory).unwrap();
+        }
+
+        bench.append(["later"]);
+
+        assert!(
+            crate::send::Spool::open(&super::settings(&directory)).is_err(),
+            "it is locked again"
+        );
+        assert_eq!(bench.close(), 4);
+        assert_eq!(Bench::open(&directory).take_all(), ["later"]);
+    }
+}
+
+/// Verifies: US-2
+#[test]
+fn only_a_shortage_is_worth_another_try() {
+    let errors = [libc::EMFILE, libc::ENOENT, libc::EIO].map(std::io::Error::from_raw_os_error);
+    assert_eq!(errors.each_ref().map(crate::send::spool::segment::will_pass), [true, false, false]);
+}

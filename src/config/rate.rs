@@ -1,0 +1,56 @@
+//! The rate limit as a floor under each endpoint's interval.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use super::schema::{self, RateLimit};
+use super::{Device, Endpoint};
+use crate::text;
+
+/// Lengthens the intervals that the limit does not allow. Returns the number of devices.
+pub(super) fn apply(
+    endpoints: &mut [Endpoint],
+    limit: RateLimit,
+    warnings: &mut Vec<String>,
+) -> usize {
+    let mut intervals: HashMap<Device, Vec<Duration>> = HashMap::new();
+    for endpoint in &*endpoints {
+        intervals.entry(endpoint.device.clone()).or_default().push(endpoint.interval);
+    }
+    let floor_of = |intervals| {
+        if limit.per_endpoint { limit.period } else { shared_floor(intervals, limit.period) }
+    };
+    let floors: HashMap<Device, Duration> =
+        intervals.into_iter().map(|(device, intervals)| (device, floor_of(intervals))).collect();
+    let mut lengthened = Vec::new();
+    for endpoint in endpoints {
+        let floor = floors[&endpoint.device];
+        if endpoint.interval < floor {
+            lengthened.push((endpoint.url.clone(), endpoint.interval, floor));
+            endpoint.interval = floor;
+        }
+    }
+    if let Some((url, from, to)) = lengthened.first() {
+        let what = format!(
+            "interval_seconds of {}, such as {url},",
+            text::count(lengthened.len(), "endpoint")
+        );
+        warnings.push(schema::lengthened(&what, *from, *to));
+    }
+    floors.len()
+}
+
+/// The least interval at which one device's endpoints keep to a limit that they share. The rare
+/// ones keep theirs, and the frequent ones divide what is left.
+fn shared_floor(mut intervals: Vec<Duration>, period: Duration) -> Duration {
+    intervals.sort_unstable();
+    let mut share_left = 1.0;
+    while let Some(longest) = intervals.pop() {
+        let floor = period.mul_f64((intervals.len() + 1) as f64 / share_left);
+        if longest < floor {
+            return floor;
+        }
+        share_left -= period.div_duration_f64(longest);
+    }
+    period
+}
