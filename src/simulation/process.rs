@@ -1,6 +1,9 @@
 //! One run of HSP, with a method where the service has a thread.
 
 use std::collections::VecDeque;
+use std::fs::File;
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 use std::time::{Instant, UNIX_EPOCH};
 
@@ -40,7 +43,8 @@ pub struct Poll {
 impl Process {
     pub fn start(config: &Config, now: Instant) -> Self {
         let ring = Arc::new(Ring::new(config.ring_capacity, config.backpressure));
-        let (spool, keeper) = Spool::open(&config.spool).unwrap();
+        let (spool, mut keeper) = Spool::open(&config.spool).unwrap();
+        (keeper.disk().file_bytes, keeper.disk().read_bytes) = (1500, 400);
         Self {
             schedule: Schedule::new(&config.polling, now),
             courier: Courier::new(config, ring.clone(), spool.clone(), now),
@@ -132,6 +136,15 @@ impl Process {
         }
     }
 
+    /// A full disk takes a file's header, and half of a record.
+    pub fn set_disk_full(&mut self, is_full: bool) {
+        let tear: fn(&File, &[u8], u64) -> io::Result<()> = |file, record, at| {
+            file.write_all_at(&record[..record.len() / 2], at)
+                .and(Err(ErrorKind::StorageFull.into()))
+        };
+        self.keeper.disk().write_record = if is_full { tear } else { File::write_all_at };
+    }
+
     pub fn begin_stop(&mut self, now: Instant) {
         self.stopping_since.get_or_insert(now);
         self.schedule.stop();
@@ -152,7 +165,8 @@ impl Process {
     }
 
     /// Returns how many samples are lost.
-    pub fn save(self, now: Instant) -> u64 {
+    pub fn save(mut self, now: Instant) -> u64 {
+        self.set_disk_full(false);
         self.courier.save() + self.keeper.close(now)
     }
 }

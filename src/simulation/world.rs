@@ -83,6 +83,7 @@ impl World {
 
     pub fn run_until_recovered(&mut self) {
         (self.core.mood, self.manners) = (Mood::Prompt, [Manner::Prompt; DEVICES]);
+        self.process().set_disk_full(false);
         self.run_for(RECOVERY_SECONDS);
     }
 
@@ -128,7 +129,7 @@ impl World {
     fn inject_fault(&mut self) {
         let manners =
             [Manner::Prompt, Manner::Prompt, Manner::Slow, Manner::Refusing, Manner::Hanging];
-        match self.random.u8(..10) {
+        match self.random.u8(..12) {
             0..3 => self.core.mood = self.random.choice(MOODS).unwrap(),
             3 => self.core.mood = Mood::Prompt,
             4 => self.core.abort(self.now),
@@ -136,6 +137,10 @@ impl World {
                 self.manners[self.random.usize(..DEVICES)] = self.random.choice(manners).unwrap()
             }
             7 => self.disk_busy_until = self.now + secs(self.random.f64() * 5.0),
+            9 | 10 => {
+                let is_full = self.random.bool();
+                self.process().set_disk_full(is_full);
+            }
             // SIGSTOP.
             8 => self.now += secs(self.random.f64() * 4.0),
             _ => {

@@ -19,6 +19,11 @@ impl Keeper {
         Self { store, spool, retry_read: None }
     }
 
+    #[cfg(test)]
+    pub fn disk(&mut self) -> &mut super::store::Disk {
+        &mut self.store.disk
+    }
+
     /// Runs until the spool is closed. Returns how many samples the disk did not take.
     #[inline(never)]
     pub fn run(mut self, sender: &Bell) -> u64 {
@@ -52,7 +57,7 @@ impl Keeper {
         self.store.release(releases);
         self.store.write(now);
         let Reading { records, lost, is_put_off, .. } =
-            if wants_more { self.store.read(READ_AHEAD_BYTES) } else { Reading::default() };
+            if wants_more { self.store.read() } else { Reading::default() };
         self.retry_read = is_put_off.then(|| now + RETRY_AFTER);
         self.store.sync_if_due(now);
 

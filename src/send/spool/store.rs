@@ -12,17 +12,24 @@ use std::time::{Duration, Instant};
 
 use super::directory::{self, Directory};
 use super::segment::{Reading, Segment, warn_unreadable};
-use super::{Origin, Place, Record, format};
+use super::{Origin, Place, READ_AHEAD_BYTES, Record, format};
 use crate::config::{self, SpoolMode};
 use crate::status::SpoolStatus;
 use crate::text;
 
-/// A crash resends at most the delivered part of one file.
-const SEGMENT_BYTES: u64 = 4 << 20;
 const SYNC_AFTER: Duration = Duration::from_millis(500);
 pub const RETRY_AFTER: Duration = Duration::from_millis(500);
 
+/// How the store uses the disk. The simulation makes files small, and the disk full.
+pub struct Disk {
+    /// A crash resends at most the delivered part of one file.
+    pub file_bytes: u64,
+    pub read_bytes: usize,
+    pub write_record: fn(&File, &[u8], u64) -> io::Result<()>,
+}
+
 pub struct Store {
+    pub disk: Disk,
     directory: Directory,
     segments: VecDeque<Segment>,
     next_number: u64,
@@ -51,6 +58,11 @@ impl Store {
         let segments = find_segments(&directory, &files);
         let bytes = segments.iter().map(|segment| segment.len).sum();
         let mut store = Self {
+            disk: Disk {
+                file_bytes: 4 << 20,
+                read_bytes: READ_AHEAD_BYTES,
+                write_record: File::write_all_at,
+            },
             directory,
             segments,
             next_number: files.last().map_or(1, |(number, _)| number + 1),
@@ -119,11 +131,11 @@ impl Store {
         }
     }
 
-    /// Hands out about `wanted_bytes` of records.
-    pub fn read(&mut self, wanted_bytes: usize) -> Reading {
+    /// Hands out the next records.
+    pub fn read(&mut self) -> Reading {
         let mut reading = Reading::default();
         for segment in self.segments.iter_mut().filter(|segment| !segment.is_read()) {
-            self.status.damaged_bytes += segment.read_on(&mut reading, wanted_bytes);
+            self.status.damaged_bytes += segment.read_on(&mut reading, self.disk.read_bytes);
             if !segment.is_read() {
                 return reading;
             }
@@ -173,7 +185,7 @@ impl Store {
     }
 
     fn write_record(&mut self, record: &[u8], now: Instant) -> io::Result<()> {
-        let has_room = |last: &Segment| last.len < SEGMENT_BYTES && !last.is_kept;
+        let has_room = |last: &Segment| last.len < self.disk.file_bytes && !last.is_kept;
         if self.writer.is_none() || !self.segments.back().is_some_and(has_room) {
             self.start_segment()?;
         }
@@ -181,7 +193,8 @@ impl Store {
             self.writer.as_ref().zip(self.segments.back_mut()).expect("just started");
         let start = segment.len;
         // A torn record that cannot be cut off is overwritten by the next try.
-        writer.write_all_at(record, start).inspect_err(|_| drop(writer.set_len(start)))?;
+        (self.disk.write_record)(writer, record, start)
+            .inspect_err(|_| drop(writer.set_len(start)))?;
         segment.len += record.len() as u64;
         self.status.bytes += record.len() as u64;
         self.unsynced_since.get_or_insert(now);
