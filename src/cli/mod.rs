@@ -15,6 +15,8 @@ use std::process::ExitCode;
 
 use clap::{Args, Parser, Subcommand};
 
+use terminal::Tone;
+
 use crate::config::{Config, Refusal};
 use crate::{os, text};
 
@@ -128,7 +130,7 @@ fn dispatch(Arguments { config, command }: Arguments) -> CommandResult {
 
 fn report(fault: Fault) -> Exit {
     let Fault::Said(lines) = fault else { return Exit::Good };
-    terminal::complain(&lines);
+    terminal::complain(Tone::Bad, "error: ", &lines);
     Exit::Bad
 }
 

@@ -38,7 +38,7 @@ struct Report {
 pub fn run(config: Option<PathBuf>, options: &Options) -> CommandResult {
     // A file that is being edited must not hide the service that is running.
     let config = super::load_or_defaults(config).unwrap_or_else(|refusal| {
-        terminal::complain(&refusal.lines());
+        terminal::complain(Tone::Warning, "warning: ", &refusal.lines());
         *refusal.rest
     });
     let client = HealthClient::new(config.health.address);
@@ -58,6 +58,9 @@ pub fn run(config: Option<PathBuf>, options: &Options) -> CommandResult {
         if !options.watch {
             page.print_if_wanted()?;
             return Ok(Exit::good_if(report?.health.service_status == ServiceStatus::Running));
+        }
+        if !options.json {
+            page.cut_to_screen();
         }
         page.print()?;
         thread::sleep(WATCH_EVERY);
@@ -109,10 +112,14 @@ fn describe_counts(health: &Snapshot, failing: usize, page: &mut Page) {
         "Core",
         &format!("{connection}; {requests} ({bytes}) delivered, {} resent", grpc.requests_resent),
     );
+    let unanswered = match health.endpoints_pending {
+        0 => String::new(),
+        pending => format!(", {pending} pending"),
+    };
     let (listed, succeeded) = (health.endpoints, health.endpoints_succeeded_last_30s);
     page.field(
         "Endpoints",
-        &format!("{listed} listed, {succeeded} succeeded in the last 30 s, {failing} failing"),
+        &format!("{listed} listed, {succeeded} succeeded in 30 s, {failing} failing{unanswered}"),
     );
     let restored = if restored > 0 { format!(" {restored} restored,") } else { String::new() };
     page.field("Samples", &format!("{collected} collected,{restored} {delivered} delivered, {pending} pending, {dropped} dropped"));
@@ -128,10 +135,15 @@ fn describe_counts(health: &Snapshot, failing: usize, page: &mut Page) {
     page.field("Buffer", &format!("{} of {}{held}", buffer.messages, buffer.capacity));
     let damage = (spool.damaged_bytes > 0)
         .then(|| format!("; {} were damaged", text::size(spool.damaged_bytes)));
+    let unreadable = (spool.unreadable_files > 0)
+        .then(|| format!("; cannot read {}", text::count(spool.unreadable_files, "file")));
     let error = spool.error.as_ref().map(|error| format!("; cannot write: {error}"));
     page.field(
         "Spool",
-        &[Some(text::size(spool.bytes)), damage, error].into_iter().flatten().collect::<String>(),
+        &[Some(text::size(spool.bytes)), damage, unreadable, error]
+            .into_iter()
+            .flatten()
+            .collect::<String>(),
     );
 }
 

@@ -23,6 +23,7 @@ pub struct Page {
     text: String,
     /// `None` if this is no terminal.
     width: Option<usize>,
+    height: Option<usize>,
     has_colour: bool,
 }
 
@@ -35,12 +36,27 @@ impl Page {
         let size = rustix::termios::tcgetwinsize(&stream).ok();
         let width = size.map(|size| if size.ws_col > 0 { size.ws_col.into() } else { 80 });
         let wants_colour = std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
-        Self { text: String::new(), width, has_colour: stream.is_terminal() && wants_colour }
+        let height = size.map(|size| size.ws_row.into()).filter(|rows| *rows > 2);
+        Self {
+            text: String::new(),
+            width,
+            height,
+            has_colour: stream.is_terminal() && wants_colour,
+        }
     }
 
     /// Makes this page replace the one before it.
     pub fn start_afresh(&mut self) {
         self.text += if self.width.is_some() { "\x1b[H\x1b[2J" } else { "\n" };
+    }
+
+    /// Keeps the top of the page from scrolling away.
+    pub fn cut_to_screen(&mut self) {
+        let last_row = self.height.and_then(|height| self.text.match_indices('\n').nth(height - 3));
+        if let Some((end, _)) = last_row.filter(|(end, _)| self.text[end + 1..].lines().count() > 1)
+        {
+            self.text.replace_range(end.., "\n... run without --watch for the rest\n");
+        }
     }
 
     pub fn blank(&mut self) {
@@ -121,11 +137,11 @@ impl Page {
     }
 }
 
-/// Writes an error and its details to stderr.
-pub fn complain(lines: &[String]) {
+/// Writes a problem and its details to stderr.
+pub fn complain(tone: Tone, mark: &str, lines: &[String]) {
     let mut page = Page::on(io::stderr());
     for (index, line) in lines.iter().enumerate() {
-        page.marked(Tone::Bad, if index == 0 { "error: " } else { "  - " }, line);
+        page.marked(tone, if index == 0 { mark } else { "  - " }, line);
     }
     let _ = io::stderr().write_all(page.text.as_bytes());
 }

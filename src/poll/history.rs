@@ -57,13 +57,14 @@ impl History {
                 if failure.rejected {
                     (EndpointState::Rejected, None)
                 } else {
-                    let (state, delay) = backoff::after_failures(self.unanswered + 1, retries);
+                    let (state, delay) =
+                        backoff::after_failures(self.unanswered.saturating_add(1), retries);
                     (state, Some(delay))
                 }
             }
         };
         status.state = state;
-        self.unanswered = if delay.is_some() { (self.unanswered + 1).min(u32::MAX - 1) } else { 0 };
+        self.unanswered = if delay.is_some() { self.unanswered.saturating_add(1) } else { 0 };
         delay
     }
 

@@ -66,8 +66,8 @@ impl Batch {
         let end = separator + 1 + len;
         if self.buffer.len() <= end {
             // Reserved pages cost nothing until they are used.
-            let full = (self.headroom + self.max_request_bytes).max(end + 1);
-            self.buffer.reserve_exact(full - self.buffer.len());
+            let full = self.headroom + self.max_request_bytes;
+            self.buffer.reserve_exact(full.saturating_sub(self.buffer.len()));
             self.buffer.resize(end + 1, 0);
         }
         self.buffer[separator] = if self.ends.is_empty() { b'[' } else { b',' };

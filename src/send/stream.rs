@@ -173,7 +173,7 @@ fn cause(error: grpcio::Error) -> String {
             let reason = message.rsplit(": ").next().filter(|_| is_wrapped).unwrap_or(message);
             let reason = text::excerpt(reason);
             return format!(
-                "it is unavailable ({reason}); see grpc.server_address and grpc.server_port"
+                "it is unavailable ({reason}); check that it runs at grpc.server_address and grpc.server_port"
             );
         }
         _ => ("it failed the stream", "the Core's log"),

@@ -59,6 +59,9 @@ impl Service {
     pub fn start(config: Config, notices: Notices) -> Result<Self, String> {
         limits::require_files(files_needed(&config.polling))?;
         let (spool, keeper) = Spool::open(&config.spool)?;
+        if let bytes @ 1.. = spool.status().bytes {
+            log::info!(target: ANNOUNCE, "The spool holds {} from an earlier run", text::size(bytes));
+        }
         let parts = Arc::new(Parts::new(&config, spool));
         let address = health::serve(config.health.address, parts.clone())?;
         log::info!(target: ANNOUNCE, "Health is at http://{address}/health");

@@ -45,6 +45,8 @@ pub struct PollStatus {
     pub failed_recently: usize,
     /// Endpoints whose latest attempt failed.
     pub failing: usize,
+    /// Endpoints whose first attempt has not ended.
+    pub pending: usize,
     pub failed_attempts: u64,
     pub last_success: Option<SystemTime>,
     pub skipped: Skipped,
@@ -74,6 +76,8 @@ pub struct Traffic {
 pub struct SpoolStatus {
     pub bytes: u64,
     pub damaged_bytes: u64,
+    /// Found at the start and left alone, such as those of an unknown version.
+    pub unreadable_files: usize,
     /// Why the disk takes no more, if that is so.
     pub error: Option<String>,
 }

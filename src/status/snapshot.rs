@@ -58,6 +58,7 @@ pub struct Snapshot {
     pub polls_skipped: Skipped,
     pub buffer: RingStatus,
     pub endpoints: usize,
+    pub endpoints_pending: usize,
     pub grpc: Traffic,
     pub spool: SpoolStatus,
     pub config: ConfigStatus,
@@ -87,6 +88,7 @@ impl From<Observations> for Snapshot {
             polls_skipped: seen.polls.skipped,
             buffer: seen.ring,
             endpoints: seen.polls.endpoints,
+            endpoints_pending: seen.polls.pending,
             grpc: seen.stream.traffic,
             spool: seen.spool,
             config: seen.config,
@@ -102,6 +104,9 @@ fn reasons(seen: &Observations) -> Vec<String> {
     let mut reasons = Vec::new();
     if let Some(trouble) = &seen.stream.trouble {
         reasons.push(trouble.to_string());
+    }
+    if seen.phase == Phase::Starting {
+        reasons.push("polling begins once the stream to the Core is up".to_owned());
     }
     if seen.polls.in_gap {
         reasons.push("polls are being skipped for backpressure: the buffer is full".to_owned());

@@ -29,7 +29,7 @@ supervisor.rpcinterface_factory=supervisor.rpcinterface:make_main_rpcinterface
 def installed(name, directory):
     """A shipped file, for an installation that lies wholly in one directory."""
     text = (REPOSITORY / "docs" / name).read_text()
-    text = re.sub(r"/(etc|var/lib|var/log)/hsp\b", str(directory), text)
+    text = re.sub(r"/var/(lib|log)/hsp\b|/opt/hsp(?=/hsp.json)", str(directory), text)
     text = re.sub(r"(?m)^user *= *hsp$", f"user={getpass.getuser()}", text)
     return text.replace("/opt/hsp/hsp", str(binary()))
 

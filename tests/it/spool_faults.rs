@@ -68,6 +68,7 @@ fn a_file_of_an_unknown_version_is_reported_and_left_untouched() {
     hsp.wait_for_growth("samples.pending", 3);
     core.come_up();
     core.wait_for_fresh_sample(&device);
+    assert_eq!(hsp.count("spool.unreadable_files"), 1);
     hsp.stop();
 
     hsp.wait_for_log(&["WARN", "version", "77", path.to_str().unwrap()]);

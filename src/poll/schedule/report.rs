@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::Schedule;
-use crate::status::{EndpointStatus, PollStatus};
+use crate::status::{EndpointState, EndpointStatus, PollStatus};
 
 impl<C: Default> Schedule<C> {
     pub fn status(&self, now: Instant) -> PollStatus {
@@ -21,6 +21,7 @@ impl<C: Default> Schedule<C> {
         for history in self.listed.iter().map(|&id| &self.endpoints[id].history) {
             status.succeeded_recently += usize::from(history.succeeded_recently(now));
             status.failed_recently += usize::from(history.failed_recently(now));
+            status.pending += usize::from(history.status.state == EndpointState::Pending);
             status.failing += usize::from(history.status.state.is_failing());
         }
         status

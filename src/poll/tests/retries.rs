@@ -51,7 +51,7 @@ fn the_rate_limit_is_a_floor_under_retries_and_backoff() {
 #[test]
 fn an_endpoint_is_retrying_then_failed_and_a_delay_counts_from_the_attempts_end() {
     let mut bench = Bench::new("a", json!({}));
-    assert_eq!(bench.first(0.0).state, EndpointState::Pending);
+    assert_eq!((bench.first(0.0).state, bench.status(0.0).pending), (EndpointState::Pending, 1));
 
     let states = [0.0, 35.0, 70.0, 105.0].map(|start| {
         let running = bench.start_due(start);
@@ -66,7 +66,7 @@ fn an_endpoint_is_retrying_then_failed_and_a_delay_counts_from_the_attempts_end(
     let entry = bench.first(136.5);
     assert_eq!((entry.consecutive_failures, entry.last_error.as_deref()), (4, Some("refused")));
     assert_eq!((entry.last_duration_ms, entry.next_poll_in_seconds), (Some(30_000.0), Some(3.5)));
-    assert_eq!(bench.status(136.5).failed_attempts, 4);
+    assert_eq!((bench.status(136.5).failed_attempts, bench.status(136.5).pending), (4, 0));
 }
 
 /// Verifies: FR-17, FR-18, ADR-8

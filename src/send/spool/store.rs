@@ -57,6 +57,7 @@ impl Store {
         };
         let segments = find_segments(&directory, &files);
         let bytes = segments.iter().map(|segment| segment.len).sum();
+        let unreadable_files = files.len() - segments.len();
         let mut store = Self {
             disk: Disk {
                 file_bytes: 4 << 20,
@@ -71,7 +72,7 @@ impl Store {
             unwritten_handed: 0,
             unsynced_since: None,
             retry_write: None,
-            status: SpoolStatus { bytes, ..SpoolStatus::default() },
+            status: SpoolStatus { bytes, unreadable_files, ..SpoolStatus::default() },
         };
         store.delete_delivered();
         Ok(store)

@@ -45,7 +45,10 @@ fn a_service_that_is_absent_waiting_or_not_hsp_gives_exit_code_1() {
     assert_says(&site.run(&["status"]).expect(1), &[&address, "refused"]);
 
     let _hsp = site.launch();
-    assert_says(&site.run(&["status"]).expect(1), &["starting"]);
+    assert_says(
+        &site.run(&["status"]).expect(1),
+        &["starting", "polling begins once", "1 pending"],
+    );
     assert_says(&site.run(&["status", "--json"]).expect(1), &["starting"]);
 
     let site = site.second();

@@ -61,3 +61,18 @@ fn a_slow_probe_shows_progress_and_watch_redraws_the_screen() {
     assert_says(&progress, &["\r\x1b[KProbed 0 of 1"]);
     assert_says(&screens, &["\x1b[H\x1b[2J", "no HSP answers"]);
 }
+
+#[test]
+fn watch_keeps_the_verdict_on_a_screen_of_24_rows() {
+    let core = Core::start();
+    let hsp = Site::new(&core, []).with_absent_devices(20).start();
+    hsp.wait_for_count("endpoints_failed_last_30s", 20);
+
+    let seen = on_terminal(hsp.site.command(&["status", "--watch"]), 80, |seen| {
+        seen.matches("\x1b[2J").count() > 1
+    });
+
+    let screen = seen.split("\x1b[2J").nth(1).unwrap();
+    assert_eq!(screen.matches('\n').count(), 23, "{screen}");
+    assert_says(screen, &["degraded", "for the rest"]);
+}

@@ -168,7 +168,7 @@ fn a_missing_file_an_unknown_version_and_other_peoples_files_do_not_hold_up_the_
         fs::write(directory.path().join(name), b"HSPSPOOL\x02\0\0\0 of tomorrow").unwrap();
     }
     let mut bench = Bench::open(directory.path());
-    assert_eq!(bench.spool.status().bytes, 2 * 61);
+    assert_eq!((bench.spool.status().bytes, bench.spool.status().unreadable_files), (2 * 61, 1));
     bench.append(["new"]);
 
     assert_eq!(bench.take_all(), [&MESSAGES[..], &MESSAGES, &["new"]].concat());
