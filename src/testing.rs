@@ -1,5 +1,6 @@
 //! What the unit tests and the simulation share.
 
+use std::cell::RefCell;
 use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, LazyLock};
@@ -101,4 +102,27 @@ impl Wakes {
     pub fn take(&self) -> bool {
         self.0.0.swap(0, Ordering::Relaxed) > 0
     }
+}
+
+/// The warnings that this thread has logged since the last call.
+pub fn logged() -> Vec<String> {
+    struct Capture;
+
+    thread_local!(static LINES: RefCell<Vec<String>> = const { RefCell::new(Vec::new()) });
+
+    impl log::Log for Capture {
+        fn enabled(&self, _: &log::Metadata) -> bool {
+            true
+        }
+
+        fn log(&self, record: &log::Record) {
+            LINES.with_borrow_mut(|lines| lines.push(record.args().to_string()));
+        }
+
+        fn flush(&self) {}
+    }
+
+    let _ = log::set_logger(&Capture);
+    log::set_max_level(log::LevelFilter::Warn);
+    LINES.take()
 }

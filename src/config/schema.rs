@@ -282,14 +282,14 @@ fn spool(mut section: Section, base: &Path) -> Spool {
         ("on_outage", SpoolMode::OnOutage),
         ("never", SpoolMode::Never),
     ];
-    // systemd joins several state directories with colons.
-    let state = std::env::var_os("STATE_DIRECTORY").filter(|list| !list.is_empty());
-    let state = state.and_then(|list| std::env::split_paths(&list).next());
+    // systemd joins several with colons. Joined to `base`, none leaves it as it is.
+    let state = std::env::var_os("STATE_DIRECTORY").unwrap_or_default();
+    let state = std::env::split_paths(&state).next().unwrap_or_default();
     Spool {
         mode: section.choice("mode", &modes),
         directory: section
             .optional_path("directory", base)
-            .unwrap_or_else(|| state.as_deref().unwrap_or(base).join("hsp-spool")),
+            .unwrap_or_else(|| base.join(state).join("hsp-spool")),
         max_bytes: section.whole("max_bytes", 1 << 30, 1024..=1 << 40),
     }
 }

@@ -1,5 +1,6 @@
 mod endpoints;
 mod limits;
+mod list;
 mod text;
 
 use serde_json::Value;

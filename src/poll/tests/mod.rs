@@ -97,7 +97,8 @@ impl Bench {
 
     /// For backpressure, and for overrun.
     fn skipped(&self) -> [u64; 2] {
-        [self.0.skips.counts.backpressure, self.0.skips.counts.overrun]
+        let skipped = self.status(0.0).skipped;
+        [skipped.backpressure, skipped.overrun]
     }
 
     fn first(&self, time: f64) -> EndpointStatus {

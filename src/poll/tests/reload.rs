@@ -82,3 +82,18 @@ fn a_removed_devices_wait_for_the_rate_limit_ends_with_nothing() {
 
     assert_eq!(bench.run_well(0.6, 3.0), "b@1.5 b@2.5");
 }
+
+/// Verifies: FR-9, FR-19
+#[test]
+fn of_the_polls_that_wait_for_a_device_only_the_removed_ones_go() {
+    let slow = json!({ "http_polling.interval_seconds": 9 });
+    let mut bench = Bench::new("a/1 a/2 a/3", slow.clone());
+    let running = bench.start_due(0.0);
+    bench.queue(3.0, false);
+    bench.queue(6.0, false);
+
+    bench.reload("a/1 a/3", slow, 7.0);
+    bench.finish(running, GOOD, 7.0);
+
+    assert_eq!(bench.run_well(7.0, 8.0), "a/3@7");
+}

@@ -12,7 +12,7 @@ use super::format;
 pub struct Directory {
     pub path: PathBuf,
     /// Holds the lock. `None` until the directory is claimed.
-    handle: Option<File>,
+    pub handle: Option<File>,
 }
 
 impl Directory {
@@ -47,11 +47,6 @@ impl Directory {
         self.claim()?;
         OpenOptions::new().write(true).create_new(true).mode(0o600).open(self.file_path(number, 0))
     }
-
-    /// Makes new and changed names survive a power cut.
-    pub fn sync(&self) -> io::Result<()> {
-        self.handle.iter().try_for_each(File::sync_all)
-    }
 }
 
 /// Whether `path` still names this open file.
@@ -75,7 +70,7 @@ fn create_and_lock(path: &Path) -> io::Result<File> {
     if found.mode() & 0o077 != 0 {
         handle.set_permissions(Permissions::from_mode(found.mode() & 0o700))?;
     }
-    rustix::fs::access(path, Access::WRITE_OK | Access::EXEC_OK)?;
+    rustix::fs::access(path, Access::WRITE_OK)?;
     match handle.try_lock() {
         Ok(()) => Ok(handle),
         Err(TryLockError::WouldBlock) => Err(io::Error::other("another HSP is using it")),

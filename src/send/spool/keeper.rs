@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use super::segment::Reading;
 use super::store::{RETRY_AFTER, Store};
-use super::{READ_AHEAD_BYTES, Spool, format};
+use super::{Spool, format};
 use crate::threads::{self, Bell, lock};
 
 pub struct Keeper {
@@ -20,7 +20,7 @@ impl Keeper {
     }
 
     #[cfg(test)]
-    pub fn disk(&mut self) -> &mut super::store::Disk {
+    pub fn disk(&mut self) -> &mut super::disk::Disk {
         &mut self.store.disk
     }
 
@@ -38,8 +38,13 @@ impl Keeper {
                 sender.wake();
             }
             drop(busy);
-            threads::park_until(self.store.deadline().into_iter().chain(self.retry_read).min());
+            threads::park_until(self.deadline());
         }
+    }
+
+    /// When to take a turn, even if no order comes.
+    pub(super) fn deadline(&self) -> Option<Instant> {
+        self.store.deadline().into_iter().chain(self.retry_read).min()
     }
 
     /// Empties the mailbox once. Returns whether that has changed anything for the sender.
@@ -47,8 +52,8 @@ impl Keeper {
         let mut mailbox = lock(&self.spool.0.mailbox);
         let appends = std::mem::take(&mut mailbox.appends);
         let releases = std::mem::take(&mut mailbox.releases);
-        let wants_more =
-            std::mem::take(&mut mailbox.wants_more) && mailbox.ready_bytes < READ_AHEAD_BYTES;
+        // The sender may have asked again while the last read was under way.
+        let wants_more = std::mem::take(&mut mailbox.wants_more) && mailbox.is_running_low();
         drop(mailbox);
 
         // Appends come first: a release can be for one of them.
@@ -62,14 +67,15 @@ impl Keeper {
         self.store.sync_if_due(now);
 
         let mut mailbox = lock(&self.spool.0.mailbox);
-        let queued = mailbox.appends.iter().map(|(message, _)| format::record_len(message.len()));
-        mailbox.unwritten_bytes = self.store.unwritten_bytes() + queued.sum::<u64>();
+        let queued = mailbox.appends.iter().map(|(message, _)| message);
+        let unwritten = queued.chain(self.store.unwritten());
+        mailbox.unwritten_bytes = unwritten.map(|message| format::record_len(message.len())).sum();
         mailbox.status = self.store.status();
         mailbox.has_earlier_records = self.store.has_earlier_records();
         mailbox.wants_more |= is_put_off;
         mailbox.lost += lost;
         mailbox.ready_bytes += records.iter().map(|record| record.message.len()).sum::<usize>();
-        let has_news = !records.is_empty() || lost > 0;
+        let has_news = (records.len(), lost) != (0, 0);
         mailbox.ready.extend(records);
         has_news || before != (self.store.status(), mailbox.has_earlier_records)
     }

@@ -4,6 +4,7 @@
 //! mailbox, and the [`Keeper`] carries them out on a thread of its own.
 
 mod directory;
+mod disk;
 mod format;
 mod keeper;
 mod segment;
@@ -25,8 +26,8 @@ use store::Store;
 const MAX_UNWRITTEN_BYTES: u64 = 4 << 20;
 /// The keeper reads on when less than this is ready for the sender.
 const READ_AHEAD_BYTES: usize = 1 << 20;
-/// Both queues, each of which can pass its bound by a record and be copied once.
-pub const SPOOL_MEMORY_BYTES: usize = 4 * (MAX_UNWRITTEN_BYTES as usize + READ_AHEAD_BYTES);
+/// More than both queues take, although each can pass its bound by a record and be copied once.
+pub const SPOOL_MEMORY_BYTES: usize = 20 << 20;
 
 #[derive(Debug, PartialEq)]
 pub struct Record {
@@ -134,7 +135,7 @@ impl Spool {
             mailbox.ready_bytes -= record.message.len();
             mailbox.backlog -= u64::from(record.origin == Origin::ThisRun);
         }
-        if mailbox.ready_bytes < READ_AHEAD_BYTES && !mailbox.is_drained() {
+        if mailbox.is_running_low() && !mailbox.is_drained() {
             mailbox.wants_more = true;
             self.0.keeper.wake();
         }
@@ -174,6 +175,10 @@ impl Spool {
 }
 
 impl Mailbox {
+    fn is_running_low(&self) -> bool {
+        self.ready_bytes < READ_AHEAD_BYTES
+    }
+
     fn is_drained(&self) -> bool {
         self.backlog == self.lost && self.ready.is_empty() && !self.has_earlier_records
     }

@@ -5,11 +5,12 @@ use std::fs::File;
 use std::io::{self, BufReader, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
+use super::disk::Disk;
 use super::format::{self, Header, Line};
 use super::{Origin, Record};
 use crate::text;
 
-const READ_BUFFER_BYTES: usize = 64 * 1024;
+const READ_BUFFER_BYTES: usize = 1 << 16;
 
 pub struct Segment {
     pub number: u64,
@@ -90,10 +91,10 @@ impl Segment {
         }
     }
 
-    /// Reads until `reading` holds `wanted_bytes` or the file ends. Returns the damaged bytes.
-    pub fn read_on(&mut self, reading: &mut Reading, wanted_bytes: usize) -> u64 {
+    /// Reads until `reading` holds enough or the file ends. Returns the damaged bytes.
+    pub fn read_on(&mut self, reading: &mut Reading, disk: &Disk) -> u64 {
         let mut damaged = 0;
-        match self.read_lines(reading, wanted_bytes, &mut damaged) {
+        match self.read_lines(reading, disk, &mut damaged) {
             Ok(()) => {}
             Err(error) if will_pass(&error) => reading.is_put_off = true,
             Err(error) => {
@@ -118,14 +119,14 @@ impl Segment {
     fn read_lines(
         &mut self,
         reading: &mut Reading,
-        wanted_bytes: usize,
+        disk: &Disk,
         damaged: &mut u64,
     ) -> io::Result<()> {
-        let mut file = File::open(&self.path)?;
+        let mut file = (disk.open)(&self.path)?;
         file.seek(SeekFrom::Start(self.read))?;
         let mut reader =
             BufReader::with_capacity(READ_BUFFER_BYTES, file.take(self.len - self.read));
-        while reading.bytes < wanted_bytes {
+        while reading.bytes < disk.read_bytes {
             let Some((line, len)) = format::read_line(&mut reader)? else {
                 // Anything that is left has been cut off the file.
                 *damaged += self.skip_rest();
@@ -156,6 +157,6 @@ pub fn warn_unreadable(path: &Path, error: &io::Error) {
 }
 
 /// A shortage in the process or the host, and no fault of the file.
-pub(super) fn will_pass(error: &io::Error) -> bool {
+fn will_pass(error: &io::Error) -> bool {
     matches!(error.raw_os_error(), Some(libc::EMFILE | libc::ENFILE | libc::ENOMEM))
 }

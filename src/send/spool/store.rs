@@ -11,22 +11,15 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use super::directory::{self, Directory};
+use super::disk::{self, Disk};
 use super::segment::{Reading, Segment, warn_unreadable};
-use super::{Origin, Place, READ_AHEAD_BYTES, Record, format};
+use super::{Origin, Place, Record, format};
 use crate::config::{self, SpoolMode};
 use crate::status::SpoolStatus;
 use crate::text;
 
 const SYNC_AFTER: Duration = Duration::from_millis(500);
 pub const RETRY_AFTER: Duration = Duration::from_millis(500);
-
-/// How the store uses the disk. The simulation makes files small, and the disk full.
-pub struct Disk {
-    /// A crash resends at most the delivered part of one file.
-    pub file_bytes: u64,
-    pub read_bytes: usize,
-    pub write_record: fn(&File, &[u8], u64) -> io::Result<()>,
-}
 
 pub struct Store {
     pub disk: Disk,
@@ -59,11 +52,7 @@ impl Store {
         let bytes = segments.iter().map(|segment| segment.len).sum();
         let unreadable_files = files.len() - segments.len();
         let mut store = Self {
-            disk: Disk {
-                file_bytes: 4 << 20,
-                read_bytes: READ_AHEAD_BYTES,
-                write_record: File::write_all_at,
-            },
+            disk: disk::REAL,
             directory,
             segments,
             next_number: files.last().map_or(1, |(number, _)| number + 1),
@@ -91,8 +80,8 @@ impl Store {
         unread.is_some_and(|segment| segment.origin == Origin::EarlierRun)
     }
 
-    pub fn unwritten_bytes(&self) -> u64 {
-        self.unwritten.iter().map(|message| format::record_len(message.len())).sum()
+    pub fn unwritten(&self) -> &VecDeque<Vec<u8>> {
+        &self.unwritten
     }
 
     /// When there is something to do, even if no order comes.
@@ -136,7 +125,7 @@ impl Store {
     pub fn read(&mut self) -> Reading {
         let mut reading = Reading::default();
         for segment in self.segments.iter_mut().filter(|segment| !segment.is_read()) {
-            self.status.damaged_bytes += segment.read_on(&mut reading, self.disk.read_bytes);
+            self.status.damaged_bytes += segment.read_on(&mut reading, &self.disk);
             if !segment.is_read() {
                 return reading;
             }
@@ -221,9 +210,11 @@ impl Store {
         Ok(())
     }
 
+    /// The directory too, so that a new file's name survives a power cut.
     fn sync(&mut self) {
-        if let Some((_, writer)) = self.unsynced_since.take().zip(self.writer.as_ref())
-            && let Err(error) = writer.sync_data().and_then(|()| self.directory.sync())
+        let mut files = self.writer.iter().chain(&self.directory.handle);
+        if let Some(Err(error)) =
+            self.unsynced_since.take().map(|_| files.try_for_each(self.disk.sync))
         {
             // A later sync would succeed without writing what this one has lost.
             self.segments.back_mut().into_iter().for_each(|last| last.sync_failed = true);

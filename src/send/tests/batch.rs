@@ -136,6 +136,16 @@ fn only_a_request_of_half_the_limit_or_more_takes_the_buffer_with_it() {
 
 /// Verifies: NFR-2
 #[test]
+fn a_spare_that_is_too_small_grows_to_one_request_and_no_further() {
+    let mut batch = batch(1000, &[&[b'x'; 600]]);
+    batch.seal(|| vec![0; 100]);
+    push(&mut batch, &[b'x'; 600]);
+
+    assert_eq!(batch.seal(Vec::new).encoded.buffer.capacity(), 1013);
+}
+
+/// Verifies: NFR-2
+#[test]
 fn a_batch_moves_only_into_a_buffer_that_was_used_over_twice_as_far() {
     // Its own buffer is 13 bytes of headroom and "[abcde]".
     for (offered, spare) in [(40, 40), (41, 20)] {

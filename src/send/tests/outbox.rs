@@ -43,6 +43,8 @@ fn a_delivery_makes_room_in_the_window_for_the_batch() {
     assert_eq!(outbox.pop(at(11.0)), (1, 4 << 20));
 
     assert_eq!((outbox.len(), outbox.requests(), outbox.batch_due()), (5, 3, Some(at(10.95))));
+    outbox.push(FULL, at(11.0), |_| {});
+    assert_eq!((outbox.requests(), outbox.batch_due()), (4, None));
 }
 
 #[test]

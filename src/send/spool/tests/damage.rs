@@ -4,7 +4,7 @@ use std::fs;
 
 use super::{Bench, file, names};
 use crate::send::spool::format::{self, Line};
-use crate::testing::{for_each_seed, random_bytes, scratch_directory};
+use crate::testing::{for_each_seed, logged, random_bytes, scratch_directory};
 
 const MESSAGES: [&str; 3] = ["first", "second", "third"];
 
@@ -204,9 +204,24 @@ fn a_directory_that_is_deleted_or_moved_is_made_anew_and_the_stop_counts_what_it
     }
 }
 
-/// Verifies: US-2
+/// Verifies: Norm-3
 #[test]
-fn only_a_shortage_is_worth_another_try() {
-    let errors = [libc::EMFILE, libc::ENOENT, libc::EIO].map(std::io::Error::from_raw_os_error);
-    assert_eq!(errors.each_ref().map(crate::send::spool::segment::will_pass), [true, false, false]);
+fn the_log_names_each_file_that_is_missing_unknown_or_damaged_and_no_other() {
+    let directory = scratch_directory();
+    let torn = sound_file()[..20].to_vec();
+    let files =
+        [(1, b"HSPSPOOL\x07\0\0\0".to_vec()), (3, sound_file()), (4, torn), (7, sound_file())];
+    for (number, bytes) in files {
+        fs::write(file(directory.path(), number), bytes).unwrap();
+    }
+    logged();
+
+    Bench::open(directory.path()).take_all();
+
+    let [unknown, missing, damaged] = logged().try_into().unwrap();
+    assert!(
+        unknown.contains("01.spool, and leaving it as it is: it has the unknown format version 7")
+    );
+    assert!(missing.ends_with("05.spool is missing"));
+    assert!(damaged.starts_with("Skipped 7 damaged bytes") && damaged.ends_with("04.spool"));
 }

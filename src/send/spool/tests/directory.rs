@@ -56,3 +56,12 @@ fn never_takes_the_directory_only_if_there_is_something_to_deliver() {
     drop(other);
     assert_eq!(Bench::open_with(&never).take_all(), ["a"]);
 }
+
+#[test]
+fn the_other_modes_take_the_directory_at_the_start() {
+    let directory = scratch_directory();
+
+    Bench::open(&directory.path().join("deep/down"));
+
+    assert!(directory.path().join("deep/down").is_dir());
+}

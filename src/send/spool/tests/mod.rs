@@ -1,5 +1,6 @@
 mod damage;
 mod directory;
+mod errors;
 mod queue;
 
 use std::fs;

@@ -104,12 +104,22 @@ fn the_keeper_reads_only_on_demand_and_about_1_mib_ahead() {
     let ready = |bench: &Bench| bench.spool.0.mailbox.lock().unwrap().ready.len();
     assert_eq!((keeper.take(), ready(&bench)), (true, 0));
 
-    let rounds = [false, false, true, false].map(|wanted| {
+    let rounds = [false, false, true, false, true, true].map(|wanted| {
         bench.spool.pop_if(|_| wanted);
         (keeper.take(), bench.keeper.turn(at(0.0)), ready(&bench))
     });
 
-    assert_eq!(rounds, [(true, true, 2), (false, false, 2), (true, true, 3), (false, false, 3)]);
+    assert_eq!(
+        rounds,
+        [
+            (true, true, 2),
+            (false, false, 2),
+            (true, true, 3),
+            (false, false, 3),
+            (false, false, 2),
+            (true, true, 3)
+        ]
+    );
 }
 
 #[test]
@@ -154,7 +164,9 @@ fn max_bytes_counts_what_is_on_disk_and_on_its_way_there() {
     bench.spool.append(vec![b'b'; 289], Place::Backlog);
 
     // 600 bytes are taken, and a record may need a header and its own 11.
-    assert_eq!([377, 378].map(|len| bench.spool.has_room_for(len)), [true, false]);
+    let answers =
+        [377, 378].map(|len| (bench.spool.has_room_for(len), bench.spool.take_was_full()));
+    assert_eq!((answers, bench.spool.take_was_full()), ([(true, false), (false, true)], false));
 
     bench.take_all();
     bench.release(2);
