@@ -163,7 +163,7 @@ fn a_missing_file_an_unknown_version_and_other_peoples_files_do_not_hold_up_the_
     for number in [2, 4] {
         fs::write(file(directory.path(), number), sound_file()).unwrap();
     }
-    let strangers = ["000000000005.spool", "18446744073709551615.spool", "7.spool", "notes.txt"];
+    let strangers = ["000000000005.spool", "7.spool", "9223372036854775807.spool", "notes.txt"];
     for name in strangers {
         fs::write(directory.path().join(name), b"HSPSPOOL\x02\0\0\0 of tomorrow").unwrap();
     }

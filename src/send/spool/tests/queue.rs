@@ -184,6 +184,10 @@ fn what_the_disk_refuses_waits_in_memory_up_to_4_mib_and_is_tried_again() {
     assert!(bench.spool.has_room_for(1));
     bench.append(["c"]);
     assert!(!bench.spool.has_room_for(1));
+    assert!(
+        bench.spool.0.mailbox.lock().unwrap().unwritten_bytes
+            < crate::send::SPOOL_MEMORY_BYTES as u64 / 2
+    );
 
     fs::remove_dir(file(directory.path(), 1)).unwrap();
     assert_eq!([0.499, 0.5].map(|time| bench.keeper.turn(at(time))), [false, true]);
