@@ -65,8 +65,8 @@ impl Ramp {
         let (check, wanted) = match &mut self.check {
             Some(check) if queued > added.jobs => {
                 check.jobs += added.jobs;
-                let helpers = if check.at <= now { check.review(now, queued) } else { 0 };
-                (check, added.workers() + helpers)
+                let more = if check.at <= now { check.review(now, queued) } else { 0 };
+                (check, added.workers() + more)
             }
             fresh => (
                 fresh.insert(Check { at: now + START_WITHIN, jobs: queued, woken: 0 }),

@@ -4,6 +4,8 @@ use std::io;
 use std::sync::{Arc, RwLock};
 use std::thread;
 
+use rustix::process::{Resource, getrlimit};
+
 use crate::config::Polling;
 use crate::poll::Poller;
 use crate::{os, text, threads};
@@ -11,6 +13,8 @@ use crate::{os, text, threads};
 /// For gRPC, the log, the spool and health's clients.
 const SPARE_FILES: usize = 64;
 const SPARE_THREADS: usize = 64;
+/// More than a thread's guard page, signal stack and heap take.
+const THREAD_OVERHEAD_BYTES: usize = 64 * 1024;
 
 pub fn files_needed(polling: &Polling) -> usize {
     let keeps_connections = polling.endpoints.iter().any(|endpoint| endpoint.keep_alive);
@@ -46,6 +50,14 @@ pub fn grow_pool(poller: &Arc<Poller>, size: usize) -> Result<(), String> {
 
 /// Several limits apply to threads, and only starting them shows whether all allow it.
 fn try_threads(count: usize) -> io::Result<()> {
+    // Running into a limit on memory a stack at a time would abort the next allocation, on any
+    // thread. One request for all of it fails cleanly.
+    if [Resource::Data, Resource::As].iter().any(|memory| getrlimit(*memory).current.is_some()) {
+        let mut room = Vec::<u8>::new();
+        room.try_reserve_exact(count * (threads::STACK_BYTES + THREAD_OVERHEAD_BYTES))
+            .map_err(|_| io::Error::other("`ulimit -d` or `ulimit -v` is too low"))?;
+        std::hint::black_box(room);
+    }
     let gate = RwLock::new(());
     thread::scope(|scope| {
         let closed = gate.write();

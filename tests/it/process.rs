@@ -80,7 +80,7 @@ fn a_pool_that_cannot_be_started_ends_the_start() {
     // Root is exempt from the limit on threads, but not from that on memory for their stacks.
     let outcome = Process::spawn(site.command_after("ulimit -d 200000")).outcome();
 
-    assert_says(&outcome.expect(1), &["threads", "4096"]);
+    assert_says(&outcome.expect(1), &["threads", "4096", "ulimit -d"]);
 }
 
 /// Verifies: Arch-5, Norm-3
