@@ -56,7 +56,7 @@ pub fn run(config: &Config) -> CommandResult {
             SpoolMode::Never => "never: what a stop cannot deliver is lost".to_owned(),
         },
     );
-    page.field("Log", &config.logging.directory.join(logging::FILE_NAME).display().to_string());
+    page.field("Log", &logging::path_in(&config.logging.directory).display().to_string());
     page.field("Health", &format!("http://{}/health", config.health.address));
     if !warnings.is_empty() || !config.idle_keys.is_empty() {
         page.blank();
@@ -73,7 +73,7 @@ pub fn run(config: &Config) -> CommandResult {
 /// The ring, a sample a busy worker, the batch, the requests under way and the spool's queues.
 fn worst_case_memory(config: &Config) -> u64 {
     let polling = &config.polling;
-    let busy_workers = polling.pool_size().min(polling.devices);
+    let busy_workers = polling.most_busy_workers();
     let bodies = (config.ring_capacity + busy_workers) * polling.common.max_body_bytes;
     let sender = config.grpc.max_request_bytes + WINDOW_BYTES + send::SPOOL_MEMORY_BYTES;
     let fleet = busy_workers * WORKER_BYTES + polling.endpoints.len() * ENDPOINT_BYTES;

@@ -85,20 +85,12 @@ fn introduce(manners: &[Manner], seconds: u32) -> io::Result<()> {
         .map(|wanted| manners.iter().filter(|manner| **manner == wanted).count());
     let devices = text::count(manners.len(), "built-in device");
     let mut page = Page::new();
-    page.marked(
-        Tone::Plain,
-        "",
-        &format!(
-            "Polling {devices} ({slow} slow, {failing} failing) once a second for {seconds} s,"
-        ),
-    );
-    page.marked(
-        Tone::Plain,
-        "",
-        "and streaming their replies to a built-in Core. Ctrl-C ends it early.",
-    );
+    page.line(&format!(
+        "Polling {devices} ({slow} slow, {failing} failing) once a second for {seconds} s,"
+    ));
+    page.line("and streaming their replies to a built-in Core. Ctrl-C ends it early.");
     page.blank();
-    page.marked(Tone::Plain, "", " time      polls   failures  delivered   requests       bytes");
+    page.line(" time      polls   failures  delivered   requests       bytes");
     page.print()
 }
 

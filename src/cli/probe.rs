@@ -179,11 +179,7 @@ fn describe(probes: &[Probe], listing: Listing, page: &mut Page) {
             &format!("{:5}  ", good.len()),
             &format!("answered, with {bytes} together"),
         );
-        page.marked(
-            Tone::Plain,
-            "         ",
-            &format!("slowest: {} ({:.1} ms)", slowest.target.1.url, millis(slowest)),
-        );
+        page.detail(&format!("slowest: {} ({:.1} ms)", slowest.target.1.url, millis(slowest)));
     }
     let failures = probes.iter().filter_map(|probe| {
         Some((&*probe.result.as_ref().err()?.cause, probe.target.1.url.to_string()))

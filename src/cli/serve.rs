@@ -35,7 +35,7 @@ pub fn run(path: &Path) -> CommandResult {
 fn serve(config: Config, notices: Notices) -> Result<Exit, String> {
     let (version, path) = (env!("CARGO_PKG_VERSION"), config.path.display());
     log::info!(target: ANNOUNCE, "HSP {version} has read {path}: {}", config.polling.describe());
-    log::info!(target: ANNOUNCE, "The log is {}", config.logging.directory.join(logging::FILE_NAME).display());
+    log::info!(target: ANNOUNCE, "The log is {}", logging::path_in(&config.logging.directory).display());
     config.warnings.iter().for_each(|warning| log::warn!("{warning}"));
 
     let mut service = Service::start(config, notices)

@@ -94,7 +94,7 @@ fn describe(Report { health, failing_endpoints }: &Report, listing: Listing, pag
     describe_config(health, page);
     if !failing_endpoints.is_empty() {
         page.blank();
-        page.marked(Tone::Plain, "", "Failing endpoints, by cause");
+        page.line("Failing endpoints, by cause");
         let causes = failing_endpoints
             .iter()
             .map(|endpoint| endpoint.last_error.as_deref().unwrap_or_default());

@@ -67,6 +67,15 @@ impl Page {
         self.text += &format!("{value}\n");
     }
 
+    pub fn line(&mut self, words: &str) {
+        self.marked(Tone::Plain, "", words);
+    }
+
+    /// A line that belongs to the count above it.
+    pub fn detail(&mut self, words: &str) {
+        self.marked(Tone::Plain, "         ", words);
+    }
+
     /// A label, and a value in the column beside it.
     pub fn field(&mut self, label: &str, value: &str) {
         self.marked(Tone::Plain, &format!("{label:LABEL_WIDTH$}"), value);
@@ -102,14 +111,10 @@ impl Page {
         for (cause, failures) in &causes[..shown] {
             self.marked(Tone::Bad, &format!("{:5}  ", failures.len()), cause);
             for failure in failures.iter().take(each) {
-                self.marked(Tone::Plain, "         ", failure);
+                self.detail(failure);
             }
             if failures.len() > each {
-                self.marked(
-                    Tone::Plain,
-                    "         ",
-                    &format!("and {} more", failures.len() - each),
-                );
+                self.detail(&format!("and {} more", failures.len() - each));
             }
         }
         if shown < causes.len() {
@@ -121,7 +126,7 @@ impl Page {
             );
         }
         if !all {
-            self.marked(Tone::Plain, "", "--all lists every one.");
+            self.line("--all lists every one.");
         }
     }
 

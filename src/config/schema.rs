@@ -121,6 +121,11 @@ impl Polling {
         self.pool_size_for(self.devices)
     }
 
+    /// The most polls that can be under way together.
+    pub fn most_busy_workers(&self) -> usize {
+        self.pool_size().min(self.devices)
+    }
+
     pub fn pool_size_for(&self, devices: usize) -> usize {
         self.workers.unwrap_or(devices.min(MAX_DEFAULT_WORKERS))
     }

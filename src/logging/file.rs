@@ -9,15 +9,14 @@ use std::path::{Path, PathBuf};
 use flexi_logger::writers::{FileLogWriter, LogWriter};
 use flexi_logger::{Cleanup, Criterion, DeferredNow, FileSpec, Naming};
 
-use super::{FILE_NAME, format_line};
+use super::{format_line, path_in};
 
 /// 100 MB, less room for the line that ends a file.
-pub const MAX_FILE_BYTES: u64 = 100_000_000 - 100;
+const MAX_FILE_BYTES: u64 = 100_000_000 - 100;
 const ROTATED_FILES: usize = 4;
 
 pub struct LogFile {
     directory: PathBuf,
-    max_bytes: u64,
     open: Option<Open>,
 }
 
@@ -29,12 +28,12 @@ struct Open {
 }
 
 impl LogFile {
-    pub fn open(directory: &Path, max_bytes: u64) -> io::Result<Self> {
+    pub fn open(directory: &Path) -> io::Result<Self> {
         let open = match Open::new(directory) {
             Err(error) if error.kind() == ErrorKind::StorageFull => None,
             other => Some(other?),
         };
-        Ok(Self { directory: directory.to_owned(), max_bytes, open })
+        Ok(Self { directory: directory.to_owned(), open })
     }
 
     /// A line that cannot be written is lost, and the next one starts afresh.
@@ -48,10 +47,9 @@ impl LogFile {
     }
 
     fn try_write(&mut self, line: &str) -> io::Result<()> {
-        let max_bytes = self.max_bytes;
         let (writer, len) = self.current()?;
         // Rotating here, and not by flexi_logger's size rule, lets us check the new file first.
-        if len + line.len() as u64 >= max_bytes {
+        if len + line.len() as u64 >= MAX_FILE_BYTES {
             // flexi_logger rotates only a file that it has written to.
             write_line(writer, &format_line(log::Level::Info, &"The log goes on in a new file"))?;
             writer.rotate().map_err(io::Error::other)?;
@@ -61,7 +59,7 @@ impl LogFile {
 
     /// The writer and its file's length. Opens anew if the path no longer names that file.
     fn current(&mut self) -> io::Result<(&FileLogWriter, u64)> {
-        let found = fs::symlink_metadata(self.directory.join(FILE_NAME)).ok();
+        let found = fs::symlink_metadata(path_in(&self.directory)).ok();
         let inode = found.as_ref().map(Metadata::ino);
         let open = match self.open.take().filter(|open| Some(open.inode) == inode) {
             Some(open) => open,
@@ -74,7 +72,7 @@ impl LogFile {
 impl Open {
     fn new(directory: &Path) -> io::Result<Self> {
         fs::create_dir_all(directory)?;
-        let claimed = claim(&directory.join(FILE_NAME))?;
+        let claimed = claim(&path_in(directory))?;
         // An empty infix is the one naming that calls the live file plain `hsp.log`.
         let naming = Naming::TimestampsCustomFormat {
             current_infix: Some(""),

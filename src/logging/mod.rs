@@ -4,7 +4,7 @@
 mod file;
 
 use std::io::{self, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, SystemTime};
@@ -19,8 +19,6 @@ use file::LogFile;
 /// The target of the INFO lines that also go to stderr: start, reload and stop.
 pub const ANNOUNCE: &str = "hsp::announce";
 
-pub const FILE_NAME: &str = "hsp.log";
-
 /// Room for a thread dump of the largest pool.
 const MAX_QUEUED_LINES: usize = 16_384;
 const FLUSH_WAIT: Duration = Duration::from_millis(400);
@@ -34,12 +32,16 @@ enum Entry {
     Flush(Sender<()>),
 }
 
+pub fn path_in(directory: &Path) -> PathBuf {
+    directory.join("hsp.log")
+}
+
 /// Starts the log in `directory`. If that cannot be used, stderr still gets its lines.
 pub fn start(directory: &Path, level: LevelFilter) -> Result<(), String> {
-    let (file, opened) = match LogFile::open(directory, file::MAX_FILE_BYTES) {
+    let (file, opened) = match LogFile::open(directory) {
         Ok(file) => (Some(file), Ok(())),
         Err(error) => {
-            let path = directory.join(FILE_NAME);
+            let path = path_in(directory);
             let cause = text::cause(&error);
             (None, Err(format!("cannot log to {}: {cause}; set logging.directory", path.display())))
         }

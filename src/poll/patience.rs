@@ -10,7 +10,7 @@ const FEWEST_SLICES: u32 = 8;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Patience {
-    pub timeout: Duration,
+    timeout: Duration,
     left: Duration,
     charged_at: Instant,
 }

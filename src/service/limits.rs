@@ -18,8 +18,7 @@ const THREAD_OVERHEAD_BYTES: usize = 64 * 1024;
 
 pub fn files_needed(polling: &Polling) -> usize {
     let keeps_connections = polling.endpoints.iter().any(|endpoint| endpoint.keep_alive);
-    SPARE_FILES
-        + if keeps_connections { polling.devices } else { polling.devices.min(polling.pool_size()) }
+    SPARE_FILES + if keeps_connections { polling.devices } else { polling.most_busy_workers() }
 }
 
 /// Raises the soft limit, and fails if the hard one is too low.

@@ -97,6 +97,9 @@ impl Monitor {
 }
 
 fn take_turn(last: &mut Option<Instant>, now: Instant) -> bool {
-    last.take_if(|last| *last + REPEAT_AFTER <= now);
-    last.is_none() && last.replace(now).is_none()
+    let is_due = last.is_none_or(|last| last + REPEAT_AFTER <= now);
+    if is_due {
+        *last = Some(now);
+    }
+    is_due
 }

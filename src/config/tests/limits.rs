@@ -141,6 +141,7 @@ fn the_pool_has_a_worker_a_device_up_to_4096_unless_it_is_set() {
         (polling.pool_size(), polling.pool_size_for(5000), polling.polls_per_second()),
         (2, 4096, 2.25)
     );
+    assert_eq!(polling.most_busy_workers(), 2);
     assert_eq!(polling.describe(), "3 endpoints on 2 devices");
 
     assert_eq!(config(json!({ "http_polling.workers": 7 })).polling.pool_size(), 7);

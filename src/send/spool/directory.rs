@@ -21,12 +21,12 @@ impl Directory {
     }
 
     /// Creates and locks the directory, again if someone has deleted or moved it.
-    pub fn claim(&mut self) -> io::Result<&File> {
-        let handle = match self.handle.take().filter(|handle| is_at(handle, &self.path)) {
-            Some(handle) => handle,
-            None => create_and_lock(&self.path)?,
-        };
-        Ok(self.handle.insert(handle))
+    pub fn claim(&mut self) -> io::Result<()> {
+        self.handle.take_if(|handle| !is_at(handle, &self.path));
+        if self.handle.is_none() {
+            self.handle = Some(create_and_lock(&self.path)?);
+        }
+        Ok(())
     }
 
     /// The number of each file, and how much of it was delivered. Oldest first.

@@ -43,11 +43,8 @@ impl Store {
         // `never` creates nothing, but still delivers what an earlier run has left.
         let is_needed = config.mode != SpoolMode::Never
             || directory.list().is_ok_and(|files| !files.is_empty());
-        let files = if is_needed {
-            directory.claim().map(drop).and_then(|()| directory.list())?
-        } else {
-            Vec::new()
-        };
+        let files =
+            if is_needed { directory.claim().and_then(|()| directory.list())? } else { Vec::new() };
         let segments = find_segments(&directory, &files);
         let bytes = segments.iter().map(|segment| segment.len).sum();
         let unreadable_files = files.len() - segments.len();
