@@ -19,7 +19,9 @@ mod poll;
 mod send;
 
 // Where they meet.
+mod device;
 mod ring;
+mod schedule;
 mod status;
 
 mod config;

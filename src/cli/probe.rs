@@ -12,7 +12,7 @@ use super::client::HealthClient;
 use super::terminal::{self, Page, Tone};
 use super::{CommandResult, Exit, Listing};
 use crate::config::{Config, Device, Endpoint, Polling};
-use crate::poll::{Connection, Fetcher};
+use crate::device::{Connection, Fetcher};
 use crate::status::Failure;
 use crate::{os, send, text, threads};
 

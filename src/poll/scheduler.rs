@@ -7,17 +7,15 @@ use std::time::{Duration, Instant, SystemTime};
 
 use crossbeam_channel::{Receiver, Sender};
 
-use super::connection::Connection;
 use super::digest::Digest;
-use super::fetch::Fetcher;
 use super::pool::{IdleWorkers, Sleeper};
 use super::ramp::{Added, Ramp};
-use super::schedule::{Changes, Job, Schedule};
-use super::skips::Gap;
 use crate::config::{Endpoint, Polling};
+use crate::device::{Connection, Fetcher};
 use crate::message::Sample;
 use crate::os;
 use crate::ring::Ring;
+use crate::schedule::{Changes, Gap, Job, Schedule};
 use crate::status::{EndpointStatus, Failure, Outcome, PollStatus};
 use crate::threads::{self, lock};
 

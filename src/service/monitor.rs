@@ -3,8 +3,8 @@
 
 use std::time::{Duration, Instant, SystemTime};
 
-use crate::poll::Gap;
 use crate::ring::Marks;
+use crate::schedule::Gap;
 use crate::text;
 
 const REPEAT_AFTER: Duration = Duration::from_secs(60);

@@ -4,8 +4,8 @@ use serde_json::json;
 
 use super::monitor::{Look, Monitor};
 use super::*;
-use crate::poll::Gap;
 use crate::ring::Marks;
+use crate::schedule::Gap;
 use crate::testing::{at, config, secs};
 
 fn monitor(backpressure: bool) -> Monitor {

@@ -10,7 +10,7 @@ const LAYERS: [&[&str]; 10] = [
     &["cli"],
     &["stand_in", "service"],
     &["health", "poll", "send"],
-    &["ring"],
+    &["device", "ring", "schedule"],
     &["status"],
     &["config"],
     &["message", "proto"],

@@ -1,6 +1,5 @@
-//! How workers are woken, how long they wait, and what a panic does to one.
+//! How workers are woken, and what a panic does to one.
 
-use crate::poll::patience::Patience;
 use crate::poll::ramp::{Added, Ramp};
 use crate::poll::scheduler::contain_panic;
 use crate::testing::{at, secs};
@@ -35,21 +34,6 @@ fn quick_devices_share_a_few_workers_and_slow_or_hanging_ones_soon_have_one_each
     assert_eq!(slot(0.002, 0.002), (25, 6));
     assert_eq!(slot(0.05, 0.05), (100, 0));
     assert_eq!(slot(0.0001, 30.0), (100, 14));
-}
-
-/// Verifies: FR-15
-#[test]
-fn the_timeout_is_30_s_of_waiting_however_long_the_process_was_stopped() {
-    for (stopped, ends) in [(0.0, 30.0), (3600.0, 3629.0)] {
-        let (mut patience, mut now) = (Patience::new(secs(30.0), at(0.0)), at(0.0));
-        now += patience.next_wait(now).unwrap() + secs(stopped);
-
-        while let Some(wait) = patience.next_wait(now) {
-            now += wait;
-        }
-
-        assert_eq!(now, at(ends));
-    }
 }
 
 /// Verifies: Arch-5, Norm-3

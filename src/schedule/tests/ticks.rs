@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use super::{Bench, GOOD, polling};
-use crate::poll::schedule::Schedule;
-use crate::poll::skips::Gap;
+use crate::schedule::Schedule;
+use crate::schedule::skips::Gap;
 use crate::testing::{at, secs};
 
 fn unlimited(interval: f64) -> Value {

@@ -16,7 +16,7 @@ use ureq::unversioned::resolver::{ResolvedSocketAddrs, Resolver};
 use ureq::unversioned::transport::{Buffers, ConnectionDetails, Connector, NextTimeout, Transport};
 
 use super::connection;
-use super::patience::Patience;
+use super::timeout::Timeout;
 use crate::threads::{self, lock};
 
 pub const MAX_HEAD_BYTES: usize = 64 * 1024;
@@ -29,7 +29,7 @@ const MAX_INPUT_BYTES: usize = 2 * MAX_HEAD_BYTES;
 pub struct Loan {
     pub socket: TcpStream,
     pub buffers: WorkerBuffers,
-    pub patience: Patience,
+    pub timeout: Timeout,
     pub reply_began: bool,
     /// ureq has read a whole reply, and HTTP allows another on this socket.
     pub reusable: bool,
@@ -98,13 +98,13 @@ impl Transport for Borrower {
 
     fn transmit_output(&mut self, amount: usize, _: NextTimeout) -> Result<(), ureq::Error> {
         threads::step("waiting for a reply from");
-        let Loan { socket, buffers, patience, .. } = self.loan();
+        let Loan { socket, buffers, timeout, .. } = self.loan();
         let mut unsent = &buffers.output[..amount];
         while !unsent.is_empty() {
             match socket.write(unsent) {
                 Ok(sent) => unsent = &unsent[sent..],
                 Err(error) if error.kind() == ErrorKind::WouldBlock => {
-                    connection::wait(socket, PollFlags::OUT, patience)?;
+                    connection::wait(socket, PollFlags::OUT, timeout)?;
                 }
                 Err(error) => return Err(error.into()),
             }
@@ -113,12 +113,12 @@ impl Transport for Borrower {
     }
 
     fn await_input(&mut self, _: NextTimeout) -> Result<bool, ureq::Error> {
-        let Loan { socket, buffers, patience, reply_began, .. } = self.loan();
+        let Loan { socket, buffers, timeout, reply_began, .. } = self.loan();
         // Once a reply has begun, more of it is usually there.
-        let mut waits = !*reply_began || patience.next_wait(Instant::now()).is_none();
+        let mut waits = !*reply_began || timeout.next_wait(Instant::now()).is_none();
         let received = loop {
             if std::mem::replace(&mut waits, true) {
-                connection::wait(socket, PollFlags::IN, patience)?;
+                connection::wait(socket, PollFlags::IN, timeout)?;
             }
             match socket.read(buffers.input_append_buf()) {
                 Ok(received) => break received,

@@ -7,8 +7,8 @@ use std::time::Instant;
 use ureq::Agent;
 
 use super::connection::{self, Connection};
-use super::patience::Patience;
 use super::reply;
+use super::timeout::Timeout;
 use super::transport::{Handover, Loan, MAX_HEAD_BYTES, WorkerBuffers};
 use crate::config::{Endpoint, Header};
 use crate::status::Failure;
@@ -64,40 +64,39 @@ impl Fetcher {
             .map_err(|error| Failure::new(text::cause(&error)))?;
 
         let now = Instant::now();
-        let mut patience = Patience::new(endpoint.timeout, now);
+        let mut timeout = Timeout::new(endpoint.timeout, now);
         if let Some(socket) = connection.take_idle(now) {
             let Exchange { result, reply_began } =
-                self.exchange(endpoint, socket, &mut patience, connection);
+                self.exchange(endpoint, socket, &mut timeout, connection);
             // A device may close an idle connection just as we use it. That is no failure.
-            if reply_began || patience.next_wait(Instant::now()).is_none() {
+            if reply_began || timeout.next_wait(Instant::now()).is_none() {
                 return result;
             }
         }
-        let socket = connection.connect(&mut patience).map_err(|error| match error.kind() {
+        let socket = connection.connect(&mut timeout).map_err(|error| match error.kind() {
             ErrorKind::TimedOut => reply::timed_out(endpoint, "connecting"),
             _ => Failure::new(text::cause(&error)),
         })?;
-        self.exchange(endpoint, socket, &mut patience, connection).result
+        self.exchange(endpoint, socket, &mut timeout, connection).result
     }
 
     fn exchange(
         &mut self,
         endpoint: &Endpoint,
         socket: TcpStream,
-        patience: &mut Patience,
+        timeout: &mut Timeout,
         connection: &mut Connection,
     ) -> Exchange {
         let mut buffers = std::mem::take(&mut self.buffers);
         let headers_len: usize = endpoint.headers().map(Header::wire_len).sum();
         buffers.reset(REQUEST_FRAME_BYTES + endpoint.url.len() + headers_len);
-        let loan =
-            Loan { socket, buffers, patience: *patience, reply_began: false, reusable: false };
+        let loan = Loan { socket, buffers, timeout: *timeout, reply_began: false, reusable: false };
         self.handover.put(Some(loan));
 
         let result = self.get(endpoint);
 
         let loan = self.handover.take().expect("ureq has dropped the transport");
-        (self.buffers, *patience) = (loan.buffers, loan.patience);
+        (self.buffers, *timeout) = (loan.buffers, loan.timeout);
         if loan.reusable && endpoint.keep_alive {
             connection.keep(loan.socket, Instant::now());
         }

@@ -9,13 +9,13 @@ const LONGEST_SLICE: Duration = Duration::from_secs(1);
 const FEWEST_SLICES: u32 = 8;
 
 #[derive(Clone, Copy, Debug)]
-pub struct Patience {
+pub struct Timeout {
     timeout: Duration,
     left: Duration,
     charged_at: Instant,
 }
 
-impl Patience {
+impl Timeout {
     pub fn new(timeout: Duration, now: Instant) -> Self {
         Self { timeout, left: timeout, charged_at: now }
     }

@@ -6,9 +6,9 @@ use std::time::Instant;
 
 use super::{DeviceEntry, DeviceId, Entry, Schedule, Stage};
 use crate::config::{Device, Endpoint, Polling};
-use crate::poll::grid::{Grid, Rank};
-use crate::poll::history::History;
-use crate::poll::turns::{EndpointId, Turns};
+use crate::schedule::grid::{Grid, Rank};
+use crate::schedule::history::History;
+use crate::schedule::turns::{EndpointId, Turns};
 
 /// The URLs that a configuration added and removed.
 #[derive(Debug, Default)]

@@ -3,8 +3,8 @@
 use std::io;
 use std::net::{SocketAddr, TcpListener};
 
-use crate::poll::Connection;
-use crate::poll::patience::Patience;
+use crate::device::Connection;
+use crate::device::timeout::Timeout;
 use crate::testing::{at, secs};
 
 fn listen() -> (TcpListener, SocketAddr) {
@@ -26,7 +26,7 @@ fn poll(
     let kept = connection.take_idle(at(time));
     let was_kept = kept.is_some();
     let socket = kept.map_or_else(
-        || connection.connect(&mut Patience::new(secs(30.0), std::time::Instant::now())),
+        || connection.connect(&mut Timeout::new(secs(30.0), std::time::Instant::now())),
         Ok,
     )?;
     let peer = socket.peer_addr()?;

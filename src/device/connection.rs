@@ -8,7 +8,7 @@ use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::io::Errno;
 use rustix::net::{self, AddressFamily, RecvFlags, SocketFlags, SocketType};
 
-use super::patience::Patience;
+use super::timeout::Timeout;
 use crate::config::Device;
 use crate::{text, threads};
 
@@ -64,11 +64,11 @@ impl Connection {
 
     /// Tries each address in turn. One that fails goes last, so that a silent one cannot use up
     /// every attempt's timeout.
-    pub(super) fn connect(&mut self, patience: &mut Patience) -> io::Result<TcpStream> {
+    pub(super) fn connect(&mut self, timeout: &mut Timeout) -> io::Result<TcpStream> {
         threads::step("connecting to");
         let mut failure = io::Error::other("the name has no address");
         for _ in 0..self.addresses.len() {
-            match connect(self.addresses[0], patience) {
+            match connect(self.addresses[0], timeout) {
                 Ok(socket) => return Ok(socket),
                 Err(error) => failure = error,
             }
@@ -94,7 +94,7 @@ pub(super) fn look_up(device: &Device) -> io::Result<Vec<SocketAddr>> {
     })
 }
 
-fn connect(address: SocketAddr, patience: &mut Patience) -> io::Result<TcpStream> {
+fn connect(address: SocketAddr, timeout: &mut Timeout) -> io::Result<TcpStream> {
     let family = if address.is_ipv4() { AddressFamily::INET } else { AddressFamily::INET6 };
     let flags = SocketFlags::NONBLOCK | SocketFlags::CLOEXEC;
     let socket = TcpStream::from(net::socket_with(family, SocketType::STREAM, flags, None)?);
@@ -102,7 +102,7 @@ fn connect(address: SocketAddr, patience: &mut Patience) -> io::Result<TcpStream
         Ok(()) | Err(Errno::INPROGRESS) => {}
         Err(errno) => return Err(errno.into()),
     }
-    if wait(&socket, PollFlags::OUT, patience)?.contains(PollFlags::ERR)
+    if wait(&socket, PollFlags::OUT, timeout)?.contains(PollFlags::ERR)
         && let Some(error) = socket.take_error()?
     {
         return Err(error);
@@ -114,10 +114,10 @@ fn connect(address: SocketAddr, patience: &mut Patience) -> io::Result<TcpStream
 pub(super) fn wait(
     socket: &TcpStream,
     wanted: PollFlags,
-    patience: &mut Patience,
+    timeout: &mut Timeout,
 ) -> io::Result<PollFlags> {
     loop {
-        let slice = patience.next_wait(Instant::now()).ok_or(io::ErrorKind::TimedOut)?;
+        let slice = timeout.next_wait(Instant::now()).ok_or(io::ErrorKind::TimedOut)?;
         let slice = Timespec::try_from(slice).map_err(io::Error::other)?;
         let mut sockets = [PollFd::new(socket, wanted)];
         match rustix::event::poll(&mut sockets, Some(&slice)) {

@@ -5,7 +5,7 @@ use std::time::UNIX_EPOCH;
 use serde_json::{Value, json};
 
 use super::{Bench, GOOD, refused};
-use crate::poll::backoff;
+use crate::schedule::backoff;
 use crate::status::{EndpointState, Failure, Outcome, Timestamp};
 use crate::testing::{config, secs};
 

@@ -3,8 +3,15 @@
 //! A poll is *waiting* for its device, *queued* for a worker, then *running*. A device has at
 //! most one poll that is queued or running.
 
+mod backoff;
 mod fleet;
+mod grid;
+mod history;
 mod report;
+mod skips;
+#[cfg(test)]
+mod tests;
+mod turns;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -12,13 +19,14 @@ use std::time::{Duration, Instant, SystemTime};
 
 use slab::Slab;
 
-use super::grid::Grid;
-use super::history::History;
-use super::skips::Skips;
-use super::turns::{EndpointId, Turn, Turns};
 use crate::config::{Device, Endpoint, Polling, RateLimit, Retries};
 use crate::status::{EndpointState, Outcome};
 pub use fleet::Changes;
+use grid::Grid;
+use history::History;
+pub use skips::Gap;
+use skips::Skips;
+use turns::{EndpointId, Turn, Turns};
 
 /// A scheduler this late was stopped. Polling all that it missed would be a burst.
 const STOPPED_AFTER: Duration = Duration::from_secs(1);
