@@ -12,8 +12,7 @@ use jsonc_parser::ast::Value;
 use ureq::http::Uri;
 
 use super::headers::{self, Header};
-use super::reader::{self, Findings, Section};
-use super::schema::SECONDS;
+use super::reader::{self, Findings, SECONDS, Section};
 use crate::message::Source;
 use crate::text;
 

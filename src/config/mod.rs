@@ -1,10 +1,13 @@
 //! The configuration: finding it, reading it, and saying all that is wrong with it.
 
 mod endpoint;
+mod grpc;
 mod headers;
+mod polling;
 mod rate;
 mod reader;
 mod schema;
+mod spool;
 #[cfg(test)]
 mod tests;
 
@@ -17,12 +20,13 @@ use jsonc_parser::{CollectOptions, ParseOptions};
 
 use crate::text;
 pub use endpoint::{Device, Endpoint};
+pub use grpc::Grpc;
 pub use headers::Header;
+pub use polling::{BackoffStrategy, Polling, Retries};
+pub use rate::RateLimit;
 use reader::{Findings, Setting};
-pub use schema::{
-    BackoffStrategy, Backpressure, Grpc, Health, Logging, Polling, RateLimit, Retries, Spool,
-    SpoolMode, listen_address,
-};
+pub use schema::{Backpressure, Health, Logging, listen_address};
+pub use spool::{Spool, SpoolMode};
 
 const FILE_NAME: &str = "hsp.json";
 const MAX_FILE_BYTES: u64 = 16 * 1024 * 1024;

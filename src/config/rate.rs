@@ -3,9 +3,41 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use super::schema::{self, RateLimit};
+use super::reader::Section;
 use super::{Device, Endpoint};
 use crate::text;
+
+#[derive(Clone, Copy, Debug)]
+pub struct RateLimit {
+    /// The least time between requests. Zero if the limit is off.
+    pub period: Duration,
+    pub per_endpoint: bool,
+}
+
+impl RateLimit {
+    /// The least time between two requests to one device.
+    pub fn device_spacing(self) -> Duration {
+        if self.per_endpoint { Duration::ZERO } else { self.period }
+    }
+}
+
+pub(super) fn read(mut section: Section) -> RateLimit {
+    let enabled = section.flag("enabled", true);
+    let per_second = section.number("requests_per_second", 1.0, 0.0001..=10_000.0);
+    RateLimit {
+        period: if enabled { Duration::from_secs_f64(1.0 / per_second) } else { Duration::ZERO },
+        per_endpoint: section.flag("per_endpoint", true),
+    }
+}
+
+pub(super) fn lengthened(what: &str, from: Duration, to: Duration) -> String {
+    format!(
+        "the rate limit lengthens {what} from {} to {}; \
+         see http_polling.rate_limiting.requests_per_second",
+        text::duration(from),
+        text::duration(to),
+    )
+}
 
 /// Lengthens the intervals that the limit does not allow. Returns the number of devices.
 pub(super) fn apply(
@@ -22,20 +54,20 @@ pub(super) fn apply(
     };
     let floors: HashMap<Device, Duration> =
         intervals.into_iter().map(|(device, intervals)| (device, floor_of(intervals))).collect();
-    let mut lengthened = Vec::new();
+    let mut changed = Vec::new();
     for endpoint in endpoints {
         let floor = floors[&endpoint.device];
         if endpoint.interval < floor {
-            lengthened.push((endpoint.url.clone(), endpoint.interval, floor));
+            changed.push((endpoint.url.clone(), endpoint.interval, floor));
             endpoint.interval = floor;
         }
     }
-    if let Some((url, from, to)) = lengthened.first() {
+    if let Some((url, from, to)) = changed.first() {
         let what = format!(
             "interval_seconds of {}, such as {url},",
-            text::count(lengthened.len(), "endpoint")
+            text::count(changed.len(), "endpoint")
         );
-        warnings.push(schema::lengthened(&what, *from, *to));
+        warnings.push(lengthened(&what, *from, *to));
     }
     floors.len()
 }

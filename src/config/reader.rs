@@ -13,6 +13,8 @@ use jsonc_parser::ast::{ObjectProp, Value};
 
 use crate::text;
 
+/// From a millisecond to a day.
+pub const SECONDS: RangeInclusive<f64> = 0.001..=86_400.0;
 /// More would scroll the first ones away, and a 16 MiB file can hold millions.
 const MAX_LISTED_PROBLEMS: usize = 100;
 

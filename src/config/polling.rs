@@ -1,0 +1,102 @@
+//! The `http_polling` section.
+
+use std::ops::RangeInclusive;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::endpoint::{self, Endpoint};
+use super::rate::{self, RateLimit};
+use super::reader::{self, SECONDS, Section};
+use crate::text;
+
+const MAX_DEFAULT_WORKERS: usize = 4096;
+const WORKERS: RangeInclusive<usize> = 1..=10_000;
+
+#[derive(Clone, Debug)]
+pub struct Polling {
+    pub endpoints: Vec<Arc<Endpoint>>,
+    /// The settings of an endpoint that has none of its own.
+    pub common: Endpoint,
+    pub devices: usize,
+    pub retries: Retries,
+    pub rate_limit: RateLimit,
+    /// The size of the pool, if the file sets it.
+    pub workers: Option<usize>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Retries {
+    pub max: u32,
+    pub delay: Duration,
+    pub backoff: BackoffStrategy,
+    pub backoff_step: Duration,
+    pub backoff_max: Duration,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum BackoffStrategy {
+    Linear,
+    Exponential,
+}
+
+impl Polling {
+    /// "3 endpoints on 2 devices".
+    pub fn describe(&self) -> String {
+        format!(
+            "{} on {}",
+            text::count(self.endpoints.len(), "endpoint"),
+            text::count(self.devices, "device")
+        )
+    }
+
+    /// One worker a device, so that no device can wait for another.
+    pub fn pool_size(&self) -> usize {
+        self.pool_size_for(self.devices)
+    }
+
+    /// The most polls that can be under way together.
+    pub fn most_busy_workers(&self) -> usize {
+        self.pool_size().min(self.devices)
+    }
+
+    pub fn pool_size_for(&self, devices: usize) -> usize {
+        self.workers.unwrap_or(devices.min(MAX_DEFAULT_WORKERS))
+    }
+
+    pub fn polls_per_second(&self) -> f64 {
+        self.endpoints.iter().map(|endpoint| 1.0 / endpoint.interval.as_secs_f64()).sum()
+    }
+}
+
+pub(super) fn read(mut section: Section, base: &Path, warnings: &mut Vec<String>) -> Polling {
+    let rate_limit = rate::read(section.section("rate_limiting"));
+    let common = endpoint::read_common(&mut section);
+    let mut endpoints = endpoint::read_all(&mut section, &common, base);
+    let devices = rate::apply(&mut endpoints, rate_limit, warnings);
+    let mut endpoints: Vec<_> = endpoints.into_iter().map(Arc::new).collect();
+    // `collect` has kept the allocation that the endpoints themselves were in.
+    endpoints.shrink_to_fit();
+    let strategies =
+        [("linear", BackoffStrategy::Linear), ("exponential", BackoffStrategy::Exponential)];
+    let mut delay = |key: &'static str, default: f64| {
+        let given = section.seconds(key, default, SECONDS);
+        if given < rate_limit.period {
+            warnings.push(rate::lengthened(&section.path_of(key), given, rate_limit.period));
+        }
+        given.max(rate_limit.period)
+    };
+    let retries = Retries {
+        delay: delay("retry_delay_seconds", 5.0),
+        backoff_step: delay("backoff_step_seconds", 5.0),
+        backoff_max: delay("backoff_max_seconds", 300.0),
+        max: section.whole("max_retries", 3, 0..=100),
+        backoff: section.choice("backoff_strategy", &strategies),
+    };
+    let allowed = format!("a whole number from {} to {}, or null", WORKERS.start(), WORKERS.end());
+    let workers = section.value("workers", None, allowed, |value| {
+        reader::or_null(value, |value| reader::whole(value, &WORKERS))
+    });
+    section.idle("adapter");
+    Polling { endpoints, common, devices, retries, rate_limit, workers }
+}
