@@ -2,6 +2,7 @@
 //! a blocked stderr holds up neither polling nor delivery.
 
 mod file;
+mod throttle;
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -15,6 +16,7 @@ use log::{Level, LevelFilter, Metadata, Record};
 
 use crate::{text, threads};
 use file::LogFile;
+pub use throttle::LogThrottle;
 
 /// The target of the INFO lines that also go to stderr: start, reload and stop.
 pub const ANNOUNCE: &str = "hsp::announce";

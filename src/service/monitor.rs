@@ -3,19 +3,19 @@
 
 use std::time::{Duration, Instant, SystemTime};
 
+use crate::logging::LogThrottle;
 use crate::ring::Marks;
 use crate::schedule::Gap;
 use crate::text;
 
-const REPEAT_AFTER: Duration = Duration::from_secs(60);
 /// Health shows a drop for this long.
 const DROP_SHOWS_FOR: Duration = Duration::from_secs(5);
 
 pub struct Monitor {
     marks: Marks,
-    told_fill: Option<Instant>,
-    told_spool: Option<Instant>,
-    told_drops: Option<Instant>,
+    told_fill: LogThrottle,
+    told_spool: LogThrottle,
+    told_drops: LogThrottle,
     /// The count of drops that the log has told of, and the count last seen.
     drops_told: u64,
     drops_seen: u64,
@@ -36,9 +36,9 @@ impl Monitor {
     pub fn new(marks: Marks) -> Self {
         Self {
             marks,
-            told_fill: None,
-            told_spool: None,
-            told_drops: None,
+            told_fill: LogThrottle::default(),
+            told_spool: LogThrottle::default(),
+            told_drops: LogThrottle::default(),
             drops_told: 0,
             drops_seen: 0,
             last_drop: None,
@@ -48,17 +48,16 @@ impl Monitor {
     /// The warnings for the log. `clock` is the system's time at `now`.
     pub fn review(&mut self, look: Look, now: Instant, clock: SystemTime) -> Vec<String> {
         let mut warnings = Vec::new();
-        if look.high_water >= self.marks.warn && take_turn(&mut self.told_fill, now) {
+        if look.high_water >= self.marks.warn && self.told_fill.allows(now) {
             warnings.push(self.describe_fill(look.high_water));
         }
-        if look.spool_was_full && take_turn(&mut self.told_spool, now) {
+        if look.spool_was_full && self.told_spool.allows(now) {
             warnings.push("The spool is full and takes no more; see spool.max_bytes".to_owned());
         }
         if look.dropped > std::mem::replace(&mut self.drops_seen, look.dropped) {
             self.last_drop = Some(now);
         }
-        if look.dropped > self.drops_told && (look.is_last || take_turn(&mut self.told_drops, now))
-        {
+        if look.dropped > self.drops_told && (look.is_last || self.told_drops.allows(now)) {
             let more = text::count(
                 look.dropped - std::mem::replace(&mut self.drops_told, look.dropped),
                 "sample",
@@ -94,12 +93,4 @@ impl Monitor {
             "The buffer has reached {fill} of {capacity} samples; {next}; see buffer.max_messages and spool.mode"
         )
     }
-}
-
-fn take_turn(last: &mut Option<Instant>, now: Instant) -> bool {
-    let is_due = last.is_none_or(|last| last + REPEAT_AFTER <= now);
-    if is_due {
-        *last = Some(now);
-    }
-    is_due
 }
