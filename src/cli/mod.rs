@@ -4,6 +4,7 @@ mod check;
 mod client;
 mod demo;
 mod probe;
+mod save;
 mod serve;
 mod sink;
 mod status;

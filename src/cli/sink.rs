@@ -1,18 +1,15 @@
 //! `hsp sink`: a stand-in Core for commissioning.
 
-use std::fs::{self, File};
-use std::io::{self, BufWriter, ErrorKind, Write};
+use std::io::{self, BufWriter, Write};
 use std::net::SocketAddr;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
+use super::save::BodyDirectory;
 use super::{CommandResult, Exit, Fault, terminal};
 use crate::service::{self, Notices};
 use crate::stand_in::core::{Core, Message};
 use crate::{config, text};
-
-/// With the time and a number, a name stays within what file systems allow.
-const MAX_NAME_CHARS: usize = 150;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -29,14 +26,12 @@ pub struct Options {
 
 pub fn run(options: Options) -> CommandResult {
     let notices = Notices::listen(false)?;
-    if let Some(directory) = &options.out {
-        fs::create_dir_all(directory).map_err(|error| cannot_save(directory, &error))?;
-    }
+    let directory = options.out.as_deref().map(BodyDirectory::create).transpose()?;
     let first_fault = Arc::new(OnceLock::new());
     let fault = first_fault.clone();
     let core = Core::start(options.listen, move |request| {
         let taken = match request {
-            Ok(messages) => take(&messages, &options),
+            Ok(messages) => take(&messages, &options, directory.as_ref()),
             Err(problem) => {
                 terminal::remark(&format!("Refused a request: {problem}"));
                 return false;
@@ -54,11 +49,15 @@ fn address(text: &str) -> Result<SocketAddr, &'static str> {
     config::listen_address(text).ok_or("allowed: an IP address and a port, such as 127.0.0.1:50051")
 }
 
-fn take(messages: &[Message], options: &Options) -> Result<(), Fault> {
+fn take(
+    messages: &[Message],
+    options: &Options,
+    directory: Option<&BodyDirectory>,
+) -> Result<(), Fault> {
     let mut out = BufWriter::with_capacity(64 * 1024, io::stdout().lock());
     for message in messages {
-        if let Some(directory) = &options.out {
-            save(message, directory).map_err(|error| cannot_save(directory, &error))?;
+        if let Some(directory) = directory {
+            directory.save(&message.timestamp, &message.source_endpoint, &message.body)?;
         }
         if options.json {
             serde_json::to_writer(&mut out, message).map_err(io::Error::from)?;
@@ -70,30 +69,4 @@ fn take(messages: &[Message], options: &Options) -> Result<(), Fault> {
         }
     }
     Ok(out.flush()?)
-}
-
-/// Named by URL and time, in characters that are safe anywhere. No file is ever overwritten.
-fn save(message: &Message, directory: &Path) -> io::Result<()> {
-    let safe = |text: &str| -> String {
-        let keep = |c: char| if c.is_ascii_alphanumeric() || ".-".contains(c) { c } else { '_' };
-        text.chars().take(MAX_NAME_CHARS).map(keep).collect()
-    };
-    let url = &message.source_endpoint;
-    let stem = format!(
-        "{}_{}",
-        safe(&message.timestamp.replace(':', "")),
-        safe(url.split_once("://").map_or(url, |(_, rest)| rest))
-    );
-    let mut copy = 1;
-    loop {
-        let name = if copy == 1 { format!("{stem}.bin") } else { format!("{stem}.{copy}.bin") };
-        match File::create_new(directory.join(name)) {
-            Err(error) if error.kind() == ErrorKind::AlreadyExists => copy += 1,
-            file => return file?.write_all(&message.body),
-        }
-    }
-}
-
-fn cannot_save(directory: &Path, error: &io::Error) -> String {
-    format!("cannot save to {}: {}; see --out", directory.display(), text::cause(error))
 }
