@@ -4,6 +4,7 @@ mod check;
 mod client;
 mod demo;
 mod probe;
+mod probe_core;
 mod save;
 mod serve;
 mod sink;

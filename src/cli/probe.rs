@@ -10,11 +10,11 @@ use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
 
 use super::client::HealthClient;
 use super::terminal::{self, Page, Tone};
-use super::{CommandResult, Exit, Listing};
+use super::{CommandResult, Exit, Listing, probe_core};
 use crate::config::{Config, Device, Endpoint, Polling};
 use crate::device::{Connection, Fetcher};
 use crate::status::Failure;
-use crate::{os, send, text, threads};
+use crate::{os, text, threads};
 
 /// Up to this many successes get a line each.
 const MOST_LISTED: usize = 20;
@@ -72,7 +72,7 @@ pub fn run(path: Option<PathBuf>, options: &Options) -> CommandResult {
         );
     }
     page.print_if_wanted()?;
-    let core_is_good = !is_whole_fleet || probe_core(&config, taken.is_some())?;
+    let core_is_good = !is_whole_fleet || probe_core::run(&config, taken.is_some())?;
     Ok(Exit::good_if(core_is_good && probes.iter().all(|probe| probe.result.is_ok())))
 }
 
@@ -193,24 +193,4 @@ fn describe(probes: &[Probe], listing: Listing, page: &mut Page) {
             &format!("{} answered, {} failed", good.len(), probes.len() - good.len()),
         );
     }
-}
-
-fn probe_core(config: &Config, hsp_is_running: bool) -> std::io::Result<bool> {
-    terminal::progress("Asking the Core");
-    let verdict = (!hsp_is_running).then(|| send::probe_core(&config.grpc));
-    terminal::progress("");
-    let (mut page, core) = (Page::new(), &config.grpc.server);
-    match &verdict {
-        None => page.marked(
-            Tone::Warning,
-            "Left alone: ",
-            &format!("the Core at {core}, to which that HSP has its stream"),
-        ),
-        Some(Ok(())) => {
-            page.marked(Tone::Good, "Core: ", &format!("{core} is there and has the method"))
-        }
-        Some(Err(cause)) => page.marked(Tone::Bad, "Core: ", &format!("{core}: {cause}")),
-    }
-    page.print_if_wanted()?;
-    Ok(verdict.is_none_or(|verdict| verdict.is_ok()))
 }
