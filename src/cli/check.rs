@@ -58,14 +58,11 @@ pub fn run(config: &Config) -> CommandResult {
     );
     page.field("Log", &logging::path_in(&config.logging.directory).display().to_string());
     page.field("Health", &format!("http://{}/health", config.health.address));
-    if !warnings.is_empty() || !config.idle_keys.is_empty() {
+    if !warnings.is_empty() || !config.notes.is_empty() {
         page.blank();
     }
     warnings.iter().for_each(|warning| page.marked(Tone::Warning, "warning: ", warning));
-    config
-        .idle_keys
-        .iter()
-        .for_each(|key| page.marked(Tone::Plain, "note: ", &format!("{key} has no effect")));
+    config.notes.iter().for_each(|note| page.marked(Tone::Plain, "note: ", note));
     page.print()?;
     Ok(Exit::Good)
 }

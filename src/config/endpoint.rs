@@ -1,22 +1,17 @@
-//! The list of endpoints, and the devices behind their URLs.
+//! An endpoint, its settings, and the device behind its URL.
 
-use std::collections::HashMap;
-use std::collections::hash_map::Entry;
 use std::fmt;
 use std::net::{IpAddr, Ipv6Addr};
-use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use jsonc_parser::ast::Value;
 use ureq::http::Uri;
 
 use super::headers::{self, Header};
-use super::reader::{self, Findings, SECONDS, Section};
+use super::reader::{self, SECONDS, Section};
 use crate::message::Source;
 use crate::text;
 
-const MAX_ENDPOINTS: usize = 50_000;
 const MAX_URL_BYTES: usize = 2048;
 /// The largest whose Base64 could fit a request.
 const MAX_BODY_BYTES: usize = 12_000_000;
@@ -30,8 +25,11 @@ pub struct Device {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Endpoint {
-    /// As configured, trimmed.
+    /// As configured, trimmed, and with the default path if it had none.
     pub url: Arc<str>,
+    pub name: Option<Arc<str>>,
+    pub group: Option<Arc<str>>,
+    pub enabled: bool,
     pub source: Source,
     pub uri: Uri,
     pub device: Device,
@@ -40,7 +38,9 @@ pub struct Endpoint {
     pub timeout: Duration,
     pub keep_alive: bool,
     pub max_body_bytes: usize,
-    common_headers: Arc<[Header]>,
+    default_path: Option<Arc<str>>,
+    /// The common ones, with those of its group.
+    shared_headers: Arc<[Header]>,
     own_headers: Box<[Header]>,
 }
 
@@ -61,6 +61,9 @@ impl Endpoint {
         let (uri, device) = parse_url(url)?;
         Ok(Self {
             url: url.into(),
+            name: None,
+            group: None,
+            enabled: true,
             source: Source::new(url),
             uri,
             device,
@@ -68,21 +71,31 @@ impl Endpoint {
             timeout: Duration::from_secs(30),
             keep_alive: true,
             max_body_bytes: 1 << 20,
-            common_headers: Arc::default(),
+            default_path: None,
+            shared_headers: Arc::default(),
             own_headers: Box::default(),
         })
     }
 
     /// Another URL with this endpoint's settings.
     pub fn with_url(&self, url: &str) -> Result<Self, &'static str> {
-        let Self { url, source, uri, device, .. } = Self::new(url)?;
+        let url = url.trim();
+        let has_only_a_host =
+            url.split_once("://").is_some_and(|url| !url.1.contains(['/', '?', '#']));
+        let path = self.default_path.as_deref().filter(|_| has_only_a_host).unwrap_or_default();
+        let Self { url, source, uri, device, .. } = Self::new(&format!("{url}{path}"))?;
         Ok(Self { url, source, uri, device, ..self.clone() })
     }
 
-    /// The common headers, then its own, which replace common ones of the same name.
+    /// Its name, group and URL, for people.
+    pub fn title(&self) -> String {
+        text::titled(self.name.as_deref(), self.group.as_deref(), &self.url)
+    }
+
+    /// The shared headers, then its own, which replace shared ones of the same name.
     pub fn headers(&self) -> impl Iterator<Item = &Header> {
-        let replaced = |common: &Header| self.own_headers.iter().any(|own| own.is(&common.name));
-        self.common_headers.iter().filter(move |common| !replaced(common)).chain(&self.own_headers)
+        let replaced = |shared: &Header| self.own_headers.iter().any(|own| own.is(&shared.name));
+        self.shared_headers.iter().filter(move |shared| !replaced(shared)).chain(&self.own_headers)
     }
 
     /// What is the same for two spellings of one URL.
@@ -90,11 +103,59 @@ impl Endpoint {
         format!("{}{}?{}", self.device, self.uri.path(), self.uri.query().unwrap_or_default())
     }
 
-    /// Reads the keys that stand both in `http_polling` and in an endpoint's own object.
+    /// Whether `other` is polled in the same way, whatever its name, group and URL.
+    pub(super) fn has_settings_of(&self, other: &Self) -> bool {
+        let Self { url, name, group, source, uri, default_path, .. } = self.clone();
+        *self == Self { url, name, group, source, uri, default_path, ..other.clone() }
+    }
+
+    pub(super) fn has_default_path(&self) -> bool {
+        self.default_path.is_some()
+    }
+
+    /// `diag.bin` becomes `/diag.bin`.
+    pub(super) fn absolute_path(path: &str) -> String {
+        if path.starts_with('/') { path.to_owned() } else { format!("/{path}") }
+    }
+
+    /// Reads the keys that `http_polling`, a group and an endpoint all have, each on top of the
+    /// one before. A new setting of an endpoint gets its line here.
     fn read_settings(&mut self, section: &mut Section) {
         self.interval = section.seconds("interval_seconds", self.interval.as_secs_f64(), SECONDS);
         self.timeout = section.seconds("timeout_seconds", self.timeout.as_secs_f64(), SECONDS);
         self.keep_alive = section.flag("keep_alive", self.keep_alive);
+        self.own_headers = headers::read(section).into();
+    }
+
+    /// Reads the settings of a group or of one endpoint.
+    pub(super) fn read_overrides(&mut self, section: &mut Section) {
+        self.read_settings(section);
+        self.enabled = section.flag("enabled", self.enabled);
+    }
+
+    /// The settings of the group in `section`, on top of these.
+    pub(super) fn for_group(&self, section: &mut Section) -> Self {
+        let mut group = self.clone();
+        group.read_overrides(section);
+        group.into_template(section)
+    }
+
+    /// Makes these the settings that many endpoints start from.
+    fn into_template(mut self, section: &mut Section) -> Self {
+        let is_valid = |path: &String| Self::new(&format!("http://localhost{path}")).is_ok();
+        let allowed = "a URL's path, in ASCII with no spaces, or null";
+        self.default_path = section.value("path", self.default_path.clone(), allowed, |value| {
+            reader::or_null(value, |value| {
+                let path = reader::string(value)
+                    .filter(|path| !path.contains("://") || path.contains('?'))?;
+                Some(Self::absolute_path(path)).filter(is_valid).map(Into::into)
+            })
+        });
+        if !self.own_headers.is_empty() {
+            self.shared_headers = self.headers().cloned().collect();
+            self.own_headers = Box::default();
+        }
+        self
     }
 }
 
@@ -149,118 +210,5 @@ pub(super) fn read_common(section: &mut Section) -> Endpoint {
     common.read_settings(section);
     common.max_body_bytes =
         section.whole("max_body_bytes", common.max_body_bytes, 1..=MAX_BODY_BYTES);
-    common.common_headers = headers::read(section).into();
-    common
-}
-
-/// Reads `endpoints` and `endpoints_file`.
-pub(super) fn read_all(section: &mut Section, common: &Endpoint, base: &Path) -> Vec<Endpoint> {
-    let findings = section.findings;
-    let mut list =
-        List { common, findings, endpoints: Vec::new(), first_seen: HashMap::new(), entries: 0 };
-    let path = section.path_of("endpoints");
-    match section.raw("endpoints") {
-        Some(Value::Array(array)) => list.add_array(&path, &array.elements),
-        Some(other) => {
-            list.entries += 1;
-            findings
-                .refuse(&path, format_args!("found {}; allowed: an array", reader::show(other)));
-        }
-        None => {}
-    }
-    if let Some(file) = section.optional_path("endpoints_file", base) {
-        list.add_file(&section.path_of("endpoints_file"), &file);
-    }
-    if !(1..=MAX_ENDPOINTS).contains(&list.entries) {
-        let found = text::count(list.entries, "endpoint");
-        findings.refuse(
-            &path,
-            format_args!("found {found}; allowed: 1 to {MAX_ENDPOINTS}, endpoints_file included"),
-        );
-    }
-    list.endpoints
-}
-
-struct List<'a> {
-    common: &'a Endpoint,
-    findings: &'a Findings,
-    endpoints: Vec<Endpoint>,
-    /// The path of the entry that first named each URL.
-    first_seen: HashMap<String, String>,
-    /// Good and bad. Past the limit they are only counted.
-    entries: usize,
-}
-
-impl<'a> List<'a> {
-    fn add_array(&mut self, path: &str, entries: &'a [Value<'a>]) {
-        self.entries += entries.len();
-        for (index, entry) in entries.iter().enumerate().take(MAX_ENDPOINTS) {
-            let path = format!("{path}[{index}]");
-            match entry {
-                Value::StringLit(url) => self.add(path, &url.value, self.common),
-                Value::Object(_) => self.add_object(path, entry),
-                other => {
-                    let found = reader::show(other);
-                    self.findings.refuse(
-                        &path,
-                        format_args!("found {found}; allowed: a URL, or an object with \"url\""),
-                    );
-                }
-            }
-        }
-    }
-
-    fn add_object(&mut self, path: String, entry: &'a Value<'a>) {
-        let mut section = Section::new(path.clone(), Some(entry), self.findings);
-        let mut own = self.common.clone();
-        own.read_settings(&mut section);
-        own.own_headers = headers::read(&mut section).into();
-        match section.raw("url").and_then(reader::string) {
-            Some(url) => self.add(path, url, &own),
-            None => {
-                self.findings.refuse(&section.path_of("url"), "missing; allowed: a URL in quotes")
-            }
-        }
-    }
-
-    fn add_file(&mut self, path: &str, file: &Path) {
-        let text = match super::read_text(file) {
-            Ok(text) => text.replace("\r\n", "\n"),
-            Err(cause) => {
-                self.entries += 1;
-                return self.findings.refuse(path, cause);
-            }
-        };
-        self.findings.hash.borrow_mut().update(text.as_bytes());
-        let name = format!("{path} {}", file.file_name().unwrap_or_default().display());
-        for (index, line) in text.split(['\n', '\r']).enumerate() {
-            // No URL holds a space, so what follows " #" is a comment too.
-            let url = match line.trim().split_once(char::is_whitespace) {
-                Some((url, rest)) if rest.trim_start().starts_with('#') => url,
-                _ => line.trim(),
-            };
-            if url.is_empty() || url.starts_with('#') {
-                continue;
-            }
-            self.entries += 1;
-            if self.entries <= MAX_ENDPOINTS {
-                self.add(format!("{name}, line {}", index + 1), url, self.common);
-            }
-        }
-    }
-
-    fn add(&mut self, path: String, url: &str, settings: &Endpoint) {
-        let refuse = |problem: &str| {
-            self.findings
-                .refuse(&path, format_args!("found \"{}\"; {problem}", text::excerpt(url.trim())));
-        };
-        let Ok(endpoint) = settings.with_url(url).map_err(refuse) else { return };
-        match self.first_seen.entry(endpoint.identity()) {
-            Entry::Occupied(first) => refuse(&format!("the same URL as {}; keep one", first.get())),
-            Entry::Vacant(unseen) => {
-                unseen.insert(path);
-                self.endpoints.push(endpoint);
-            }
-        }
-    }
+    common.into_template(section)
 }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use jsonc_parser::ast::{ObjectProp, Value};
+use jsonc_parser::ast::ObjectProp;
 
 use super::reader::{self, Section};
 use crate::text;
@@ -37,28 +37,23 @@ impl fmt::Debug for Header {
 }
 
 pub(super) fn read(section: &mut Section) -> Vec<Header> {
-    let Some(value) = section.raw("headers") else { return Vec::new() };
     let (path, findings) = (section.path_of("headers"), section.findings);
-    let Value::Object(object) = value else {
-        let found = reader::kind(value);
-        findings
-            .refuse(&path, format_args!("found {found}; allowed: an object of names and values"));
-        return Vec::new();
-    };
-
+    let properties = reader::properties(&path, section.raw("headers"), findings);
     let mut headers = Vec::new();
     let mut bytes = 0;
-    for property in &object.properties {
-        match parse(property, &headers) {
+    for (property, number) in properties.iter().zip(1..) {
+        let name = property.name.as_str();
+        // What is no header name can be a secret that was pasted into the wrong place.
+        if let Err(problem) = check_name(name, &headers) {
+            findings.refuse(&format!("{path}, header {number}"), problem);
+            continue;
+        }
+        match parse(property) {
             Ok(header) => {
                 bytes += header.wire_len();
                 headers.push(header);
             }
-            Err(problem) => {
-                // A whole header line pasted as the name carries its value.
-                let name = property.name.as_str().split([':', '=']).next().unwrap_or_default();
-                findings.refuse(&format!("{path}.{}", text::excerpt(name)), problem);
-            }
+            Err(problem) => findings.refuse(&format!("{path}.{}", text::excerpt(name)), problem),
         }
         if bytes > MAX_BYTES {
             findings.refuse(&path, format_args!("too long; allowed: {MAX_BYTES} bytes together"));
@@ -68,20 +63,24 @@ pub(super) fn read(section: &mut Section) -> Vec<Header> {
     headers
 }
 
-fn parse(property: &ObjectProp, earlier: &[Header]) -> Result<Header, &'static str> {
-    let name = property.name.as_str();
-    let among = |names: &[&str]| names.iter().any(|other| other.eq_ignore_ascii_case(name));
+fn check_name(name: &str, earlier: &[Header]) -> Result<(), &'static str> {
     if name.is_empty() || !name.chars().all(is_token) {
         return Err("not a header name; allowed: letters, digits and hyphens, with no line break");
     }
+    if earlier.iter().any(|header| header.is(name)) {
+        return Err("the header is repeated; keep one");
+    }
+    Ok(())
+}
+
+fn parse(property: &ObjectProp) -> Result<Header, &'static str> {
+    let name = property.name.as_str();
+    let among = |names: &[&str]| names.iter().any(|other| other.eq_ignore_ascii_case(name));
     if among(&AUTHENTICATION) {
         return Err("HSP uses no HTTP authentication; remove this header");
     }
     if among(&FRAMING) {
         return Err("HSP manages the connection itself; remove this header, and see keep_alive");
-    }
-    if earlier.iter().any(|header| header.is(name)) {
-        return Err("the header is repeated; keep one");
     }
     let value = &property.value.as_string_lit().ok_or("allowed: a string in quotes")?.value;
     if value.chars().any(|c| c.is_control() && c != '\t' || c == '\u{fffd}') {

@@ -3,17 +3,18 @@
 mod endpoint;
 mod grpc;
 mod headers;
+mod inventory;
 mod polling;
 mod rate;
 mod reader;
 mod schema;
 mod spool;
+mod tally;
 #[cfg(test)]
 mod tests;
+mod text_file;
 
 use std::collections::BTreeMap;
-use std::fs::File;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use jsonc_parser::{CollectOptions, ParseOptions};
@@ -29,7 +30,7 @@ pub use schema::{Backpressure, Health, Logging, listen_address};
 pub use spool::{Spool, SpoolMode};
 
 const FILE_NAME: &str = "hsp.json";
-const MAX_FILE_BYTES: u64 = 16 * 1024 * 1024;
+const SYSTEM_FILE: &str = "/etc/hsp/hsp.json";
 
 /// JSON as people write it: with comments and trailing commas, and no other liberty.
 const SYNTAX: ParseOptions = ParseOptions {
@@ -57,8 +58,8 @@ pub struct Config {
     pub logging: Logging,
     /// Settings that load, but may not do what their author meant.
     pub warnings: Vec<String>,
-    /// Keys that are accepted and have no effect.
-    pub idle_keys: Vec<String>,
+    /// Keys and columns that are accepted and have no effect.
+    pub notes: Vec<String>,
     /// A checksum of the text, the endpoints file's included.
     pub hash: String,
     settings: BTreeMap<String, Setting>,
@@ -81,10 +82,11 @@ impl Refusal {
 }
 
 impl Config {
-    /// `given`, else `hsp.json` beside the executable, else the one in the working directory.
+    /// `given`, else `hsp.json` beside the executable, in the working directory, or in `/etc/hsp`.
     pub fn locate(given: Option<PathBuf>) -> PathBuf {
         let beside_executable = std::env::current_exe().map(|exe| exe.with_file_name(FILE_NAME));
-        let places: Vec<_> = beside_executable.into_iter().chain([FILE_NAME.into()]).collect();
+        let others = [FILE_NAME, SYSTEM_FILE].map(PathBuf::from);
+        let places: Vec<_> = beside_executable.into_iter().chain(others).collect();
         let found = || places.iter().find(|place| place.exists()).unwrap_or(&places[0]).clone();
         let path = given.unwrap_or_else(found);
         std::path::absolute(&path).unwrap_or(path)
@@ -136,17 +138,5 @@ impl Config {
 
 /// UTF-8, or whatever a byte-order mark says.
 fn read_text(path: &Path) -> Result<String, String> {
-    let shown = path.display();
-    let mut bytes = Vec::new();
-    File::open(path)
-        .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
-        .map_err(|error| format!("cannot read {shown}: {}", text::cause(&error)))?;
-    if bytes.len() as u64 > MAX_FILE_BYTES {
-        return Err(format!("{shown} is larger than the limit of 16 MiB"));
-    }
-    let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
-    if text.contains('\0') {
-        return Err(format!("{shown} holds NUL bytes; save it as UTF-8 text"));
-    }
-    Ok(text.into_owned())
+    text_file::read(path, |_| encoding_rs::UTF_8)
 }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::endpoint::{self, Endpoint};
+use super::inventory;
 use super::rate::{self, RateLimit};
 use super::reader::{self, SECONDS, Section};
 use crate::text;
@@ -41,13 +42,14 @@ pub enum BackoffStrategy {
 }
 
 impl Polling {
-    /// "3 endpoints on 2 devices".
+    /// "3 endpoints on 2 devices", or "3 endpoints (1 paused) on 2 devices".
     pub fn describe(&self) -> String {
-        format!(
-            "{} on {}",
-            text::count(self.endpoints.len(), "endpoint"),
-            text::count(self.devices, "device")
-        )
+        let paused = match self.endpoints.iter().filter(|endpoint| !endpoint.enabled).count() {
+            0 => String::new(),
+            paused => format!(" ({paused} paused)"),
+        };
+        let endpoints = text::count(self.endpoints.len(), "endpoint");
+        format!("{endpoints}{paused} on {}", text::count(self.devices, "device"))
     }
 
     /// One worker a device, so that no device can wait for another.
@@ -64,6 +66,7 @@ impl Polling {
         self.workers.unwrap_or(devices.min(MAX_DEFAULT_WORKERS))
     }
 
+    /// With the paused endpoints, so that it is never zero and a pause changes no schedule.
     pub fn polls_per_second(&self) -> f64 {
         self.endpoints.iter().map(|endpoint| 1.0 / endpoint.interval.as_secs_f64()).sum()
     }
@@ -72,7 +75,7 @@ impl Polling {
 pub(super) fn read(mut section: Section, base: &Path, warnings: &mut Vec<String>) -> Polling {
     let rate_limit = rate::read(section.section("rate_limiting"));
     let common = endpoint::read_common(&mut section);
-    let mut endpoints = endpoint::read_all(&mut section, &common, base);
+    let mut endpoints = inventory::read(&mut section, &common, base, warnings);
     let devices = rate::apply(&mut endpoints, rate_limit, warnings);
     let mut endpoints: Vec<_> = endpoints.into_iter().map(Arc::new).collect();
     // `collect` has kept the allocation that the endpoints themselves were in.

@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
+use super::endpoint::{Device, Endpoint};
 use super::reader::Section;
-use super::{Device, Endpoint};
 use crate::text;
 
 #[derive(Clone, Copy, Debug)]
@@ -47,7 +47,8 @@ pub(super) fn apply(
 ) -> usize {
     let mut intervals: HashMap<Device, Vec<Duration>> = HashMap::new();
     for endpoint in &*endpoints {
-        intervals.entry(endpoint.device.clone()).or_default().push(endpoint.interval);
+        let of_device = intervals.entry(endpoint.device.clone()).or_default();
+        of_device.extend(endpoint.enabled.then_some(endpoint.interval));
     }
     let floor_of = |intervals| {
         if limit.per_endpoint { limit.period } else { shared_floor(intervals, limit.period) }
@@ -55,7 +56,7 @@ pub(super) fn apply(
     let floors: HashMap<Device, Duration> =
         intervals.into_iter().map(|(device, intervals)| (device, floor_of(intervals))).collect();
     let mut changed = Vec::new();
-    for endpoint in endpoints {
+    for endpoint in endpoints.iter_mut().filter(|endpoint| endpoint.enabled) {
         let floor = floors[&endpoint.device];
         if endpoint.interval < floor {
             changed.push((endpoint.url.clone(), endpoint.interval, floor));

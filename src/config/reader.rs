@@ -11,12 +11,11 @@ use std::time::Duration;
 
 use jsonc_parser::ast::{ObjectProp, Value};
 
+use super::tally::Tally;
 use crate::text;
 
 /// From a millisecond to a day.
 pub const SECONDS: RangeInclusive<f64> = 0.001..=86_400.0;
-/// More would scroll the first ones away, and a 16 MiB file can hold millions.
-const MAX_LISTED_PROBLEMS: usize = 100;
 
 /// A key as the manual lists it, and the value that this configuration gives it.
 #[derive(Clone, Debug, PartialEq)]
@@ -27,8 +26,8 @@ pub struct Setting {
 
 /// What reading has found so far.
 pub struct Findings {
-    problems: RefCell<(Vec<String>, usize)>,
-    pub idle_keys: RefCell<Vec<String>>,
+    problems: RefCell<Tally>,
+    pub notes: RefCell<Vec<String>>,
     pub settings: RefCell<BTreeMap<String, Setting>>,
     pub hash: RefCell<crc32fast::Hasher>,
 }
@@ -39,27 +38,39 @@ impl Findings {
         hash.update(text.as_bytes());
         Self {
             problems: RefCell::default(),
-            idle_keys: RefCell::default(),
+            notes: RefCell::default(),
             settings: RefCell::default(),
             hash: RefCell::new(hash),
         }
     }
 
     pub fn refuse(&self, path: &str, problem: impl Display) {
-        let (listed, unlisted) = &mut *self.problems.borrow_mut();
-        if listed.len() < MAX_LISTED_PROBLEMS {
-            listed.push(text::printable(&format!("{path}: {problem}")));
-        } else {
-            *unlisted += 1;
-        }
+        self.refuse_key(path, &problem, || format!("{path}: {problem}"));
+    }
+
+    /// `rule` says what is wrong without the value, so that a mistake that repeats is recognised.
+    pub fn refuse_value(&self, path: &str, found: impl Display, rule: impl Display) {
+        self.refuse_key(path, &rule, || format!("{path}: found {found}; {rule}"));
+    }
+
+    /// The same rule at the same key of an array's entries is one mistake.
+    fn refuse_key(&self, path: &str, rule: &dyn Display, message: impl FnOnce() -> String) {
+        let (array, rest) = path.split_once('[').unwrap_or((path, ""));
+        let (index, key) = rest.split_once(']').unwrap_or_default();
+        let place = if index.is_empty() { path } else { &format!("[{index}]") };
+        self.refuse_repeated(&format!("{array}{key}: {rule}"), place, message);
+    }
+
+    pub fn refuse_repeated(&self, kind: &str, place: &str, message: impl FnOnce() -> String) {
+        self.problems.borrow_mut().add(kind, place, message);
+    }
+
+    pub fn note(&self, note: String) {
+        self.notes.borrow_mut().push(note);
     }
 
     pub fn into_problems(self) -> Vec<String> {
-        let (mut problems, unlisted) = self.problems.into_inner();
-        if unlisted > 0 {
-            problems.push(format!("and {unlisted} more"));
-        }
-        problems
+        self.problems.into_inner().into_messages()
     }
 }
 
@@ -73,15 +84,7 @@ pub struct Section<'a> {
 
 impl<'a> Section<'a> {
     pub fn new(path: String, value: Option<&'a Value<'a>>, findings: &'a Findings) -> Self {
-        let properties = match value {
-            Some(Value::Object(object)) => object.properties.as_slice(),
-            Some(other) => {
-                let path = if path.is_empty() { "the file" } else { &path };
-                findings.refuse(path, format_args!("found {}; allowed: an object", kind(other)));
-                &[]
-            }
-            None => &[],
-        };
+        let properties = properties(&path, value, findings);
         Self { path, properties, known: Vec::new(), findings }
     }
 
@@ -89,13 +92,13 @@ impl<'a> Section<'a> {
         if self.path.is_empty() { key.to_owned() } else { format!("{}.{key}", self.path) }
     }
 
-    /// The value under `key`, as it stands in the file.
+    /// The value under `key`, as it is written in the file.
     pub fn raw(&mut self, key: &'static str) -> Option<&'a Value<'a>> {
         self.known.push(key);
         let mut found = self.properties.iter().filter(|property| property.name.as_str() == key);
         let first = found.next()?;
         if found.next().is_some() {
-            self.findings.refuse(&self.path_of(key), "the key stands twice; keep one");
+            self.findings.refuse(&self.path_of(key), "the key appears twice; keep one");
         }
         Some(&first.value)
     }
@@ -107,7 +110,7 @@ impl<'a> Section<'a> {
     /// Accepts a key that has no effect.
     pub fn idle(&mut self, key: &'static str) {
         if self.raw(key).is_some() {
-            self.findings.idle_keys.borrow_mut().push(self.path_of(key));
+            self.findings.note(format!("{} has no effect", self.path_of(key)));
         }
     }
 
@@ -126,14 +129,14 @@ impl<'a> Section<'a> {
                     string(found).is_some_and(|text| text.parse::<f64>().is_ok());
                 let wants_number = serde_json::json!(default).is_number();
                 let hint = if is_quoted_number && wants_number { ", without quotes" } else { "" };
-                let problem = format_args!("found {}; allowed: {allowed}{hint}", show(found));
-                self.findings.refuse(&self.path_of(key), problem);
+                let rule = format_args!("allowed: {allowed}{hint}");
+                self.findings.refuse_value(&self.path_of(key), show(found), rule);
             }
             converted
         });
         let value = given.unwrap_or(default);
         // An endpoint's own keys repeat the common ones, up to 50,000 times.
-        if !self.path.ends_with(']') {
+        if !self.path.contains(']') {
             let setting = Setting {
                 value: serde_json::to_string(&value).unwrap_or_default(),
                 allowed: allowed.to_string(),
@@ -194,15 +197,30 @@ impl Drop for Section<'_> {
         let names = self.properties.iter().map(|property| property.name.as_str());
         for name in names.filter(|name| !self.known.contains(name)) {
             let name = text::excerpt(name);
-            let likeness = |known: &str| strsim::jaro_winkler(&name.to_lowercase(), known);
-            let nearest = self.known.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
-            let advice = match nearest.filter(|known| likeness(known) > 0.8) {
+            let advice = match text::nearest(&name, self.known.iter().copied()) {
                 _ if name.contains('\u{fffd}') => "save the file as UTF-8".to_owned(),
                 Some(known) => format!("did you mean \"{known}\"?"),
                 None => format!("allowed here: {}", self.known.join(", ")),
             };
             self.findings.refuse(&self.path_of(&name), format_args!("unknown key; {advice}"));
         }
+    }
+}
+
+/// The keys and values of what has to be an object.
+pub fn properties<'a>(
+    path: &str,
+    value: Option<&'a Value<'a>>,
+    findings: &Findings,
+) -> &'a [ObjectProp<'a>] {
+    match value {
+        Some(Value::Object(object)) => &object.properties,
+        Some(other) => {
+            let path = if path.is_empty() { "the file" } else { path };
+            findings.refuse_value(path, kind(other), "allowed: an object");
+            &[]
+        }
+        None => &[],
     }
 }
 

@@ -45,7 +45,7 @@ pub(super) fn read<'a>(root: Option<&'a Value<'a>>, path: &Path, findings: &'a F
         health: health(root.section("health")),
         logging: logging(root.section("logging"), base),
         warnings,
-        idle_keys: findings.idle_keys.take(),
+        notes: findings.notes.take(),
         hash: format!("{:08x}", findings.hash.take().finalize()),
         settings: findings.settings.take(),
     }

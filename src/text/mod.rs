@@ -91,6 +91,24 @@ pub fn first_few(items: impl ExactSizeIterator<Item = String>, most: usize) -> S
     if more == 0 { shown } else { format!("{shown} and {more} more") }
 }
 
+/// `Pump 3 (Line 2, http://10.0.1.7/diag)`, with the parts that there are.
+pub fn titled(name: Option<&str>, group: Option<&str>, url: &str) -> String {
+    match (name, group) {
+        (Some(name), Some(group)) => format!("{name} ({group}, {url})"),
+        (Some(name), None) => format!("{name} ({url})"),
+        (None, Some(group)) => format!("{url} ({group})"),
+        (None, None) => url.to_owned(),
+    }
+}
+
+/// The one of `known` that `word` is probably a misspelling of.
+pub fn nearest<'a>(word: &str, known: impl Iterator<Item = &'a str>) -> Option<&'a str> {
+    let word = word.to_lowercase();
+    let scored = known.map(|known| (strsim::jaro_winkler(&word, &known.to_lowercase()), known));
+    let likely = scored.filter(|(likeness, _)| *likeness > 0.8);
+    likely.max_by(|a, b| a.0.total_cmp(&b.0).then(b.1.cmp(a.1))).map(|(_, known)| known)
+}
+
 /// Groups items by their cause, the commonest cause first.
 pub fn by_cause<'a, T>(items: impl Iterator<Item = (&'a str, T)>) -> Vec<(&'a str, Vec<T>)> {
     let mut groups: HashMap<&str, Vec<T>> = HashMap::new();

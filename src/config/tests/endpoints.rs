@@ -83,6 +83,9 @@ fn a_header_that_would_break_the_request_is_refused_without_its_value() {
         (json!({ "A": "x".repeat(8188) }), "too long"),
         (json!("Key: hunter2"), "found a string"),
         (json!({ "Key: hunter2": "" }), "not a header name"),
+        (json!({ "A": "", "Bearer hunter2": "" }), "headers, header 2: not a header name"),
+        (json!({ "hunter2==": "" }), "not a header name"),
+        (json!({ "hunter2": "", "Hunter2": "" }), "repeated"),
         (json!({ "": "hunter2" }), "not a header name"),
         (json!({ "Proxy-Authorization": "hunter2" }), "no HTTP authentication"),
         (json!({ "Content-Length": "hunter2" }), "manages the connection"),
@@ -98,7 +101,23 @@ fn a_header_that_would_break_the_request_is_refused_without_its_value() {
 /// Verifies: FR-11
 #[test]
 fn a_flood_of_problems_is_cut_short() {
-    let found = problems(json!({ "http_polling.endpoints": vec![1; 130] }));
+    let keys = serde_json::Map::from_iter((0..130).map(|n| (format!("key{n}"), json!(1))));
+
+    let found = problems(json!({ "buffer": keys }));
 
     assert_eq!((found.lines().count(), found.lines().last()), (101, Some("and 30 more")));
+}
+
+/// Verifies: FR-11
+#[test]
+fn a_mistake_that_many_entries_repeat_is_reported_once() {
+    let entry = |n: i32| json!({ "url": format!("http://a/{n}"), "timeout_seconds": -n });
+
+    let found = problems(json!({ "http_polling.endpoints": Vec::from_iter((1..=130).map(entry)) }));
+
+    assert_eq!(
+        found,
+        "http_polling.endpoints[0].timeout_seconds: found -1; allowed: 0.001 to 86400 \
+         (130 times: also [1], [2], [3], [4] and 125 more)"
+    );
 }

@@ -22,8 +22,12 @@ fn the_manual_lists_every_key_with_its_default_and_its_limits() {
             (cells[1].clone(), (cells[2].clone(), cells[3].clone()))
         })
         .collect();
-    for (structured, default) in [("http_polling.endpoints", "[]"), ("http_polling.headers", "{}")]
-    {
+    for (structured, default) in [
+        ("http_polling.endpoints", "[]"),
+        ("http_polling.headers", "{}"),
+        ("http_polling.columns", "{}"),
+        ("http_polling.groups", "{}"),
+    ] {
         assert_eq!(listed.remove(structured).unwrap().0, default);
     }
 
