@@ -7,9 +7,9 @@ use std::time::{Duration, Instant, SystemTime};
 
 use crossbeam_channel::{Receiver, Sender};
 
-use super::digest::Digest;
 use super::pool::{IdleWorkers, Sleeper};
 use super::ramp::{Added, Ramp};
+use super::state_log::StateLog;
 use crate::config::{Endpoint, Polling};
 use crate::device::{Connection, Fetcher};
 use crate::message::Sample;
@@ -33,7 +33,7 @@ pub struct Poller {
 
 struct State {
     schedule: Schedule<Connection>,
-    digest: Digest,
+    state_log: StateLog,
     /// When the scheduler thread will wake by itself.
     alarm: Option<Instant>,
     stopping: bool,
@@ -45,7 +45,7 @@ impl Poller {
         Arc::new(Self {
             state: Mutex::new(State {
                 schedule,
-                digest: Digest::default(),
+                state_log: StateLog::default(),
                 alarm: None,
                 stopping: false,
             }),
@@ -105,15 +105,17 @@ impl Poller {
     /// Logs the summaries that are due, and returns a gap that has closed. A stop ends both.
     pub fn take_news(&self, now: Instant) -> Option<Gap> {
         let holding = self.ring.is_holding();
-        let State { schedule, digest, stopping, .. } = &mut *lock(&self.state);
-        for (level, line) in digest.sum_up(Some(now).filter(|_| !*stopping)) {
+        let (summary, gap) = {
+            let State { schedule, state_log, stopping, .. } = &mut *lock(&self.state);
+            let skips = &mut schedule.skips;
+            let gap =
+                if *stopping { skips.gap.take() } else { skips.take_closed_gap(now, holding) };
+            (state_log.take_summary(now, *stopping), gap)
+        };
+        for (level, line) in summary.lines() {
             log::log!(level, "{line}");
         }
-        if *stopping {
-            schedule.skips.gap.take()
-        } else {
-            schedule.skips.take_closed_gap(now, holding)
-        }
+        gap
     }
 
     /// The scheduler thread: queues what is due, and wakes as few workers as will do.
@@ -174,19 +176,19 @@ impl Poller {
             match contain_panic(fetcher, |fetcher| fetcher.fetch(&endpoint, &mut connection)) {
                 Ok(body) => self.collect(&endpoint, body),
                 Err(failure) => {
-                    log::debug!("Attempt on {} failed: {}", endpoint.url, failure.cause);
-                    Outcome::Failed(failure)
+                    log::debug!("Attempt on {} failed: {}", endpoint.title(), failure.cause);
+                    Outcome::Failed(failure, SystemTime::now())
                 }
             };
         let cause = match &outcome {
-            Outcome::Failed(failure) => Some(failure.cause.clone()),
+            Outcome::Failed(failure, _) => Some(failure.cause.clone()),
             Outcome::Sample { .. } => None,
         };
 
         let mut state = lock(&self.state);
         let now = Instant::now();
         let change = state.schedule.finish(job, connection, outcome, now);
-        if let Some((level, line)) = state.digest.note(&endpoint.url, change, cause.as_ref(), now) {
+        if let Some((level, line)) = state.state_log.note(&endpoint, change, cause, now) {
             log::log!(level, "{line}");
         }
         self.hand_on(&mut state);

@@ -9,12 +9,19 @@ use crate::config::{Device, Endpoint, Polling};
 use crate::schedule::grid::{Grid, Rank};
 use crate::schedule::history::History;
 use crate::schedule::turns::{EndpointId, Turns};
+use crate::status::EndpointState;
 
-/// The URLs that a configuration added and removed.
+/// What a configuration did to the endpoints.
 #[derive(Debug, Default)]
 pub struct Changes {
-    pub added: Vec<Arc<str>>,
-    pub removed: Vec<Arc<str>>,
+    pub added: Vec<Arc<Endpoint>>,
+    pub removed: Vec<Arc<Endpoint>>,
+    pub paused: Vec<Arc<Endpoint>>,
+    pub resumed: Vec<Arc<Endpoint>>,
+    /// In a setting, the name or the group.
+    pub changed: Vec<Arc<Endpoint>>,
+    /// The failing endpoints, which are tried at once.
+    pub retried: usize,
     /// With the removed ones whose last poll is still running.
     pub devices: usize,
 }
@@ -36,30 +43,36 @@ impl<C: Default> Schedule<C> {
         for (endpoint, stays) in polling.endpoints.iter().zip(staying) {
             let grid = grids.next().flatten();
             let id = stays.unwrap_or_else(|| {
-                changes.added.push(endpoint.url.clone());
+                changes.added.push(endpoint.clone());
                 self.add(endpoint, grid.expect("a new endpoint has a new grid"), &mut devices, now)
             });
-            self.update(id, endpoint, grid, now);
+            self.update(id, endpoint, grid, now, &mut changes);
             self.listed.push(id);
         }
 
         leaving.values().for_each(|&id| self.endpoints[id].removed = true);
         for (_, device) in &mut self.devices {
-            device.turns.retain(|id| !self.endpoints[id].removed);
+            device.turns.retain(|id| self.endpoints[id].is_polled());
         }
         for id in old_list {
             if self.endpoints[id].removed {
-                changes.removed.push(self.endpoints[id].endpoint.url.clone());
+                changes.removed.push(self.endpoints[id].endpoint.clone());
                 self.set_timer(id, None);
                 if matches!(self.endpoints[id].poll, None | Some(Stage::Waiting)) {
                     self.forget(id);
                 }
             }
         }
+        for id in self.listed.clone() {
+            if self.endpoints[id].history.status.state.is_failing() {
+                changes.retried += 1;
+                self.retry(id, now);
+            }
+        }
         Changes { devices: self.devices.len(), ..changes }
     }
 
-    /// A grid for each endpoint that is new or has a new interval, spread among themselves.
+    /// A grid for each endpoint that is new, resumed or has a new interval, spread among themselves.
     fn new_grids(
         &self,
         polling: &Polling,
@@ -67,7 +80,9 @@ impl<C: Default> Schedule<C> {
         now: Instant,
     ) -> Vec<Option<Grid>> {
         let needs_grid = |(endpoint, stays): &(&Arc<Endpoint>, &Option<EndpointId>)| {
-            stays.is_none_or(|id| self.endpoints[id].grid.interval != endpoint.interval)
+            stays.map(|id| &self.endpoints[id]).is_none_or(|old| {
+                old.grid.interval != endpoint.interval || endpoint.enabled && !old.endpoint.enabled
+            })
         };
         let all = || polling.endpoints.iter().zip(staying);
         let (count, polls_per_second) =
@@ -107,7 +122,7 @@ impl<C: Default> Schedule<C> {
             poll: None,
             due: now,
             last_start: None,
-            history: History::new(endpoint.url.clone()),
+            history: History::default(),
             removed: false,
         })
     }
@@ -118,15 +133,52 @@ impl<C: Default> Schedule<C> {
         endpoint: &Arc<Endpoint>,
         grid: Option<Grid>,
         now: Instant,
+        changes: &mut Changes,
     ) {
         let entry = &mut self.endpoints[id];
-        entry.endpoint = endpoint.clone();
-        entry.history.status.url = endpoint.url.clone();
+        let old = std::mem::replace(&mut entry.endpoint, endpoint.clone());
+        match (old.enabled, endpoint.enabled) {
+            (true, false) => changes.paused.push(endpoint.clone()),
+            (false, true) => {
+                entry.history.restart_as(EndpointState::Pending);
+                changes.resumed.push(endpoint.clone());
+            }
+            _ if old != *endpoint => changes.changed.push(endpoint.clone()),
+            _ => {}
+        }
+        if !endpoint.enabled && entry.history.status.state != EndpointState::Paused {
+            self.pause(id);
+        }
+        let entry = &mut self.endpoints[id];
         if let Some(grid) = grid {
             entry.grid = grid;
             if entry.history.is_on_grid() {
                 self.set_timer(id, Some(grid.tick_from(now)));
             }
+        }
+    }
+
+    /// Also closes the connection: a device under maintenance may have no other to offer.
+    fn pause(&mut self, id: EndpointId) {
+        let entry = &mut self.endpoints[id];
+        entry.history.restart_as(EndpointState::Paused);
+        entry.poll.take_if(|stage| *stage == Stage::Waiting);
+        self.devices[entry.device].connection = C::default();
+        self.set_timer(id, None);
+    }
+
+    /// Tries a failing endpoint as soon as the rate limit allows.
+    fn retry(&mut self, id: EndpointId, now: Instant) {
+        let entry = &mut self.endpoints[id];
+        let allowed =
+            entry.last_start.map_or(now, |start| now.max(start.time + self.rate_limit.period));
+        match entry.poll {
+            Some(Stage::Running) => entry.history.retry_at_once = true,
+            Some(Stage::Waiting | Stage::Queued) => {}
+            None if !entry.history.is_on_grid() => self.set_timer(id, Some(allowed)),
+            // A rejected endpoint's timer has to stay on its grid.
+            None if allowed == now => self.open_poll(id, now, now),
+            None => {}
         }
     }
 

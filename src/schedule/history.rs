@@ -1,6 +1,5 @@
 //! What one endpoint's attempts have come to.
 
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::backoff;
@@ -9,25 +8,30 @@ use crate::status::{EndpointState, EndpointStatus, Outcome, Timestamp};
 
 const RECENT: Duration = Duration::from_secs(30);
 
+#[derive(Default)]
 pub struct History {
+    /// Without what the configuration and the timer say.
     pub status: EndpointStatus,
     pub last_duration: Duration,
     /// Failed attempts since the device last answered in full: the rung of the backoff.
     unanswered: u32,
     succeeded_at: Option<Instant>,
     failed_at: Option<Instant>,
+    /// A reload came during its attempt, so a failure is followed by another attempt at once.
+    pub retry_at_once: bool,
 }
 
 impl History {
-    pub fn new(url: Arc<str>) -> Self {
-        let status = EndpointStatus { url, ..EndpointStatus::default() };
-        Self {
-            status,
-            last_duration: Duration::ZERO,
-            unanswered: 0,
-            succeeded_at: None,
-            failed_at: None,
-        }
+    /// Forgets its failures, so that it neither counts as failing nor resumes in a backoff.
+    pub fn restart_as(&mut self, state: EndpointState) {
+        let status = EndpointStatus {
+            state,
+            failing_since: None,
+            last_error: None,
+            consecutive_failures: 0,
+            ..self.status.clone()
+        };
+        *self = Self { status, succeeded_at: self.succeeded_at, ..Self::default() };
     }
 
     /// Notes an attempt. Returns the delay before the next, or `None` for the grid's next tick.
@@ -39,19 +43,25 @@ impl History {
         retries: &Retries,
     ) -> Option<Duration> {
         let status = &mut self.status;
+        // Paused during this attempt.
+        if status.state == EndpointState::Paused {
+            return None;
+        }
         self.last_duration = now - started;
         status.last_duration_ms = Some(self.last_duration.as_micros() as f64 / 1000.0);
         let (state, delay) = match outcome {
             Outcome::Sample { size, timestamp } => {
                 self.succeeded_at = Some(now);
+                status.failing_since = None;
                 status.last_success = Some(Timestamp(timestamp));
                 status.last_size_bytes = Some(size);
                 status.last_error = None;
                 status.consecutive_failures = 0;
                 (EndpointState::Ok, None)
             }
-            Outcome::Failed(failure) => {
+            Outcome::Failed(failure, timestamp) => {
                 self.failed_at = Some(now);
+                status.failing_since.get_or_insert(Timestamp(timestamp));
                 status.last_error = Some(failure.cause);
                 status.consecutive_failures = status.consecutive_failures.saturating_add(1);
                 if failure.rejected {
@@ -65,7 +75,7 @@ impl History {
         };
         status.state = state;
         self.unanswered = if delay.is_some() { self.unanswered.saturating_add(1) } else { 0 };
-        delay
+        if std::mem::take(&mut self.retry_at_once) { delay.map(|_| Duration::ZERO) } else { delay }
     }
 
     /// Whether the endpoint keeps to its grid, as against retrying or backing off.

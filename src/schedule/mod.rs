@@ -75,6 +75,12 @@ struct Entry {
     removed: bool,
 }
 
+impl Entry {
+    fn is_polled(&self) -> bool {
+        self.endpoint.enabled && !self.removed
+    }
+}
+
 #[derive(Clone, Copy, PartialEq)]
 enum Stage {
     Waiting,
@@ -171,7 +177,7 @@ impl<C: Default> Schedule<C> {
     pub fn start(&mut self, job: &Job, now: Instant) -> Option<(Arc<Endpoint>, C)> {
         let spacing = self.rate_limit.device_spacing();
         let entry = &mut self.endpoints[job.id];
-        if !self.polling || entry.removed {
+        if !self.polling || !entry.is_polled() {
             self.end_turn(job.id, now);
             return None;
         }
@@ -194,16 +200,20 @@ impl<C: Default> Schedule<C> {
         self.running -= 1;
         match &outcome {
             Outcome::Sample { timestamp, .. } => self.last_success = Some(*timestamp),
-            Outcome::Failed(_) => self.failed_attempts += 1,
+            Outcome::Failed(..) => self.failed_attempts += 1,
         }
         let entry = &mut self.endpoints[id];
-        self.devices[entry.device].connection = connection;
+        if entry.endpoint.enabled {
+            self.devices[entry.device].connection = connection;
+        }
         let started = entry.last_start.map_or(now, |start| start.time);
         let (before, was_on_grid) = (entry.history.status.state, entry.history.is_on_grid());
         let delay = entry.history.record(outcome, started, now, &self.retries);
         let after = entry.history.status.state;
         match delay {
-            Some(delay) => self.set_timer(id, Some(now + delay)),
+            Some(delay) => {
+                self.set_timer(id, Some((now + delay).max(started + self.rate_limit.period)))
+            }
             None if was_on_grid => {}
             None => {
                 let tick = entry.grid.tick_from(now.max(started + self.rate_limit.period / 2));
@@ -290,7 +300,7 @@ impl<C: Default> Schedule<C> {
 
     fn set_timer(&mut self, id: EndpointId, time: Option<Instant>) {
         let entry = &mut self.endpoints[id];
-        let time = time.filter(|_| self.polling && !entry.removed);
+        let time = time.filter(|_| self.polling && entry.is_polled());
         if let Some(old) = std::mem::replace(&mut entry.next, time) {
             self.timers.remove(&(old, Timer::Endpoint(id)));
         }

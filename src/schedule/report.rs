@@ -22,6 +22,7 @@ impl<C: Default> Schedule<C> {
             status.succeeded_recently += usize::from(history.succeeded_recently(now));
             status.failed_recently += usize::from(history.failed_recently(now));
             status.pending += usize::from(history.status.state == EndpointState::Pending);
+            status.paused += usize::from(history.status.state == EndpointState::Paused);
             status.failing += usize::from(history.status.state.is_failing());
         }
         status
@@ -34,6 +35,9 @@ impl<C: Default> Schedule<C> {
         let entries = self.listed.iter().map(|&id| &self.endpoints[id]);
         entries
             .map(|entry| EndpointStatus {
+                url: entry.endpoint.url.clone(),
+                name: entry.endpoint.name.clone(),
+                group: entry.endpoint.group.clone(),
                 next_poll_in_seconds: entry.next.map(seconds_to),
                 ..entry.history.status.clone()
             })

@@ -1,6 +1,5 @@
 //! SIGHUP: the new file takes effect whole, or not at all.
 
-use std::sync::Arc;
 use std::time::SystemTime;
 
 use super::limits;
@@ -61,7 +60,10 @@ fn apply(new: &Config, parts: &Parts) {
     log::info!(target: ANNOUNCE, "Reloaded {path}: {fleet}; {added} added, {removed} removed");
     for (verb, urls) in [("Added", changes.added), ("Removed", changes.removed)] {
         if !urls.is_empty() {
-            log::info!("{verb} {}", text::first_few(urls.iter().map(Arc::to_string), URLS_NAMED));
+            log::info!(
+                "{verb} {}",
+                text::first_few(urls.iter().map(|endpoint| endpoint.title()), URLS_NAMED)
+            );
         }
     }
     new.warnings.iter().for_each(|warning| log::warn!("{warning}"));

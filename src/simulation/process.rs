@@ -84,7 +84,7 @@ impl Process {
     /// Ends the polls that are over. Each sample's body starts with the next serial number.
     pub fn finish_polls(&mut self, now: Instant, serial: &mut u32) {
         for poll in Vec::from_iter(self.polls.extract_if(.., |poll| poll.ends <= now)) {
-            let mut outcome = Outcome::Failed(Failure::new("no answer"));
+            let mut outcome = Outcome::Failed(Failure::new("no answer"), std::time::UNIX_EPOCH);
             if poll.succeeds {
                 let (body, timestamp) = (
                     serial.to_le_bytes().repeat(1 + *serial as usize % 16),

@@ -10,7 +10,7 @@ use super::Timestamp;
 #[derive(Clone, Debug, PartialEq)]
 pub enum Outcome {
     Sample { size: usize, timestamp: SystemTime },
-    Failed(Failure),
+    Failed(Failure, SystemTime),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -36,6 +36,7 @@ pub enum EndpointState {
     Rejected,
     Retrying,
     Failed,
+    Paused,
 }
 
 impl EndpointState {
@@ -48,12 +49,16 @@ impl EndpointState {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct EndpointStatus {
     pub url: Arc<str>,
+    pub name: Option<Arc<str>>,
+    pub group: Option<Arc<str>>,
     pub state: EndpointState,
+    /// When the first of its failed attempts in a row ended.
+    pub failing_since: Option<Timestamp>,
     pub last_success: Option<Timestamp>,
     pub last_error: Option<Arc<str>>,
     pub consecutive_failures: u32,
     pub last_size_bytes: Option<usize>,
     pub last_duration_ms: Option<f64>,
-    /// `None` before polling starts, and while a retry is under way.
+    /// `None` before polling starts, while it is paused, and while a retry is under way.
     pub next_poll_in_seconds: Option<f64>,
 }

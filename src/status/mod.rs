@@ -47,6 +47,7 @@ pub struct PollStatus {
     pub failing: usize,
     /// Endpoints whose first attempt has not ended.
     pub pending: usize,
+    pub paused: usize,
     pub failed_attempts: u64,
     pub last_success: Option<SystemTime>,
     pub skipped: Skipped,

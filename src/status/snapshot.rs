@@ -59,6 +59,8 @@ pub struct Snapshot {
     pub buffer: RingStatus,
     pub endpoints: usize,
     pub endpoints_pending: usize,
+    pub endpoints_failing: usize,
+    pub endpoints_paused: usize,
     pub grpc: Traffic,
     pub spool: SpoolStatus,
     pub config: ConfigStatus,
@@ -89,6 +91,8 @@ impl From<Observations> for Snapshot {
             buffer: seen.ring,
             endpoints: seen.polls.endpoints,
             endpoints_pending: seen.polls.pending,
+            endpoints_failing: seen.polls.failing,
+            endpoints_paused: seen.polls.paused,
             grpc: seen.stream.traffic,
             spool: seen.spool,
             config: seen.config,
@@ -100,7 +104,8 @@ impl From<Observations> for Snapshot {
 }
 
 fn reasons(seen: &Observations) -> Vec<String> {
-    let PollStatus { endpoints, failing, overdue, .. } = seen.polls;
+    let PollStatus { failing, overdue, .. } = seen.polls;
+    let endpoints = seen.polls.endpoints - seen.polls.paused;
     let mut reasons = Vec::new();
     if let Some(trouble) = &seen.stream.trouble {
         reasons.push(trouble.to_string());

@@ -1,2 +1,2 @@
-mod digest;
+mod state_log;
 mod workers;

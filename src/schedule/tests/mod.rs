@@ -13,7 +13,7 @@ use crate::testing::{at, config, seconds_of};
 const GOOD: Outcome = Outcome::Sample { size: 5, timestamp: UNIX_EPOCH };
 
 fn refused() -> Outcome {
-    Outcome::Failed(Failure::new("refused"))
+    Outcome::Failed(Failure::new("refused"), UNIX_EPOCH)
 }
 
 /// A schedule that began at 0 s. A device's "connection" counts the polls that have used it.

@@ -102,8 +102,12 @@ fn one_success_resets_everything_and_returns_to_the_grid() {
 fn a_rejected_body_is_a_failed_attempt_that_stays_on_the_grid() {
     let mut bench = Bench::new("a", json!({}));
 
-    let polls = bench
-        .run(0.0, 5.0, |_| Outcome::Failed(Failure { cause: "too large".into(), rejected: true }));
+    let polls = bench.run(0.0, 5.0, |_| {
+        Outcome::Failed(
+            Failure { cause: "too large".into(), rejected: true },
+            std::time::UNIX_EPOCH,
+        )
+    });
 
     assert_eq!(
         (polls.as_str(), bench.first(5.0).state),
