@@ -126,13 +126,20 @@ fn a_bad_header_is_refused_by_its_name_and_its_value_is_not_shown() {
     let cases = [
         ("Authorization", json!(format!("Bearer {SECRET}"))),
         ("X-Token", json!(format!("{SECRET}\r\nX-Forged: 1"))),
-        ("X Token", json!(SECRET)),
         ("X-List", json!([SECRET])),
     ];
     for_each_case(cases.map(|case| (case.0, case)), |(name, value)| {
         let site = Site::deserted().with("http_polling.headers", json!({ name: value }));
         assert_refused(&site, &["http_polling.headers", name]);
     });
+}
+
+/// Verifies: FR-11, NFR-3
+#[test]
+fn a_secret_pasted_as_a_headers_name_is_not_shown() {
+    let headers = json!({ format!("Bearer {SECRET}"): "" });
+
+    assert_refused(&Site::deserted().with("http_polling.headers", headers), &["headers, header 1"]);
 }
 
 /// Verifies: FR-11, FR-19

@@ -39,22 +39,26 @@ fn a_reload_adds_and_removes_endpoints_on_the_same_stream() {
 
 /// Verifies: FR-18
 #[test]
-fn an_endpoint_that_stays_keeps_its_backoff() {
+fn a_failing_endpoint_is_tried_once_and_then_keeps_its_backoff() {
     let (core, added) = (Core::start(), Device::counting());
     let broken = Device::always(Reply::status("500 Oops"));
     let hsp = Site::new(&core, [&broken])
         .with("http_polling.backoff_step_seconds", 300)
         .with("http_polling.backoff_max_seconds", 300)
         .start();
-    hsp.wait_for_state(&broken.url(), "failed");
+    let before = hsp.wait_for_state(&broken.url(), "failed");
 
     hsp.reload(|site| polling(site, &[&added, &broken]));
+    hsp.wait_for_count("http_error_count", 5);
     added.wait_for_polls(5);
 
     let entry = hsp.endpoint(&broken.url());
     assert_eq!(entry["state"], "failed");
-    assert_eq!(entry["consecutive_failures"], 4);
-    assert_eq!(broken.polls(), 4);
+    assert_eq!(entry["consecutive_failures"], 5);
+    assert!(
+        entry["failing_since"].is_string() && entry["failing_since"] == before["failing_since"]
+    );
+    assert_eq!(broken.polls(), 5);
 }
 
 /// Verifies: FR-19, US-2
