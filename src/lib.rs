@@ -28,7 +28,7 @@ mod config;
 
 // Formats.
 mod message;
-mod proto;
+mod wire;
 
 // Plumbing.
 mod logging;

@@ -5,8 +5,8 @@ use std::time::Duration;
 use super::terminal::{Page, Tone};
 use super::{CommandResult, Exit};
 use crate::config::{Config, SpoolMode};
-use crate::proto::WINDOW_BYTES;
 use crate::ring::Marks;
+use crate::wire::WINDOW_BYTES;
 use crate::{logging, send, service, text};
 
 const MEMORY_LIMIT_MB: u64 = 4096;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::endpoint::{self, Device};
 use super::reader::{self, SECONDS, Section};
-use crate::proto;
+use crate::wire;
 
 #[derive(Clone, Debug)]
 pub struct Grpc {
@@ -20,6 +20,12 @@ pub struct Grpc {
     pub max_batch_delay: Duration,
 }
 
+impl Grpc {
+    pub fn envelope(&self) -> wire::Envelope {
+        wire::Envelope::new(self.receiver_id)
+    }
+}
+
 pub(super) fn read(mut section: Section) -> Grpc {
     let host = section.value(
         "server_address",
@@ -30,7 +36,7 @@ pub(super) fn read(mut section: Section) -> Grpc {
     let port = section.whole("server_port", 50_051, 1..=u16::MAX);
     let method = section.value(
         "method",
-        proto::DEFAULT_METHOD,
+        wire::DEFAULT_METHOD,
         "a string of the form /package.Service/Method",
         |value| reader::string(value).filter(|method| is_method(method)),
     );
@@ -51,7 +57,7 @@ pub(super) fn read(mut section: Section) -> Grpc {
         ),
         timeout: section.seconds("timeout_seconds", 30.0, SECONDS),
         reconnect_delay: section.seconds("reconnect_delay_seconds", 5.0, SECONDS),
-        max_request_bytes: section.whole("max_request_bytes", 4 << 20, 1024..=proto::WINDOW_BYTES),
+        max_request_bytes: section.whole("max_request_bytes", 4 << 20, 1024..=wire::WINDOW_BYTES),
         max_batch_delay: section.seconds("max_batch_delay_seconds", 1.0, SECONDS),
     }
 }

@@ -8,7 +8,6 @@ use log::LevelFilter;
 
 use super::reader::{self, Findings, Section};
 use super::{Config, Endpoint, Grpc, Polling, grpc, polling, spool};
-use crate::proto::Envelope;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Backpressure {
@@ -56,7 +55,7 @@ fn check_messages_fit(polling: &Polling, grpc: &Grpc, findings: &Findings) {
     let Some(endpoint) = polling.endpoints.iter().max_by_key(|endpoint| largest(endpoint)) else {
         return;
     };
-    let needed = Envelope::new(grpc.receiver_id).request_len(largest(endpoint) + "[]".len());
+    let needed = grpc.envelope().request_len(largest(endpoint) + "[]".len());
     if needed > grpc.max_request_bytes {
         let problem = format!(
             "found {}, which makes a request of {needed} bytes; \

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Instant;
 
-use crate::proto::{Encoded, Envelope};
+use crate::wire::{Encoded, Envelope};
 
 pub struct Batch {
     envelope: Envelope,

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use super::delivery::{Action, Delivery, Event};
+use super::delivery::Delivery;
+use super::event::{Action, Event};
 use super::feed::Feed;
 use super::outbox::Outbox;
 use super::spool::Spool;

@@ -3,36 +3,18 @@
 
 use std::time::{Duration, Instant};
 
+use super::event::{Action, End, Event};
 use super::outage::Outage;
 use super::outbox::Outbox;
 use crate::config::Grpc;
-use crate::proto::Encoded;
 use crate::status::{StreamStatus, Traffic};
 use crate::text;
+use crate::wire::Verdict;
 
 /// A Core that leaves a request unanswered for this long is not taking data.
 const STALLED_AFTER: Duration = Duration::from_secs(3);
 /// Once every request is acknowledged, waiting for the Core to end the stream is a courtesy.
 const COURTESY: Duration = Duration::from_millis(200);
-
-/// What has happened on the stream.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Event {
-    Up,
-    /// gRPC has written the request, and can take another.
-    Written,
-    Response(i32),
-    /// With the cause, and the setting to look at.
-    Ended(String),
-}
-
-#[derive(Debug)]
-pub enum Action {
-    Open,
-    Send(Encoded),
-    HalfClose,
-    Close,
-}
 
 pub struct Delivery {
     grpc: Grpc,
@@ -106,7 +88,10 @@ impl Delivery {
                 self.traffic.streams_opened += 1;
                 self.outage.stream_is_up(self.traffic.streams_opened == 1);
             }
-            (Link::Connecting { .. } | Link::Up(_), Event::Ended(cause)) => self.fail(&cause, now),
+            (Link::Connecting { .. } | Link::Up(_), Event::Ended(end)) => match end {
+                End::Ok => self.fail("it ended the stream", now),
+                End::Refused(cause) | End::Failed(cause) => self.fail(&cause, now),
+            },
             (Link::HalfClosed { .. }, Event::Ended(_)) => self.link = Link::Finished,
             (Link::Up(progress), Event::Written) => {
                 progress.writing = false;
@@ -114,9 +99,9 @@ impl Delivery {
                     return self.deliver(outbox, now);
                 }
             }
-            (Link::Up(_), Event::Response(code)) if !self.grpc.accepted_codes.contains(&code) => {
+            (Link::Up(_), Event::Response(Verdict::Refused(response))) => {
                 self.fail(
-                    &format!("it refused a request with code {code}; see grpc.accepted_codes"),
+                    &format!("it refused a request with {response}; see grpc.accepted_codes"),
                     now,
                 );
             }

@@ -7,6 +7,7 @@
 mod batch;
 mod courier;
 mod delivery;
+mod event;
 mod feed;
 mod outage;
 mod outbox;
@@ -21,7 +22,7 @@ mod tests;
 
 pub use courier::Courier;
 #[cfg(test)]
-pub use delivery::{Action, Event};
+pub use event::{Action, End, Event};
 pub use sender::Sender;
 pub use spool::{Keeper, SPOOL_MEMORY_BYTES, Spool, spool_record_len};
 pub use stream::probe_core;

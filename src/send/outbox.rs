@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use super::batch::{Batch, Request};
 use crate::config::Grpc;
-use crate::proto::{Envelope, WINDOW_BYTES};
+use crate::wire::WINDOW_BYTES;
 
 /// A batch is sealed this much before its delay is up, so that it is sent within the delay.
 const SEND_MARGIN: Duration = Duration::from_millis(50);
@@ -31,7 +31,7 @@ impl Outbox {
             requests: VecDeque::new(),
             request_bytes: 0,
             request_messages: 0,
-            batch: Batch::new(Envelope::new(grpc.receiver_id), grpc.max_request_bytes),
+            batch: Batch::new(grpc.envelope(), grpc.max_request_bytes),
             batch_lasts: grpc.max_batch_delay - SEND_MARGIN.min(grpc.max_batch_delay / 10),
             max_request_bytes: grpc.max_request_bytes,
             spares: Vec::new(),

@@ -5,7 +5,7 @@ use std::task::Context;
 use std::time::Instant;
 
 use super::courier::Courier;
-use super::delivery::{Action, Event};
+use super::event::{Action, End, Event};
 use super::stream::{Route, Stream};
 use crate::config::Grpc;
 use crate::ring::Ring;
@@ -48,7 +48,7 @@ impl Sender {
             let now = Instant::now();
             if let Some(action) = courier.next_action(now) {
                 if let Err(cause) = self.act(action, &mut stream) {
-                    courier.on_event(Event::Ended(cause), now);
+                    courier.on_event(Event::Ended(End::Failed(cause)), now);
                 }
                 continue;
             }
@@ -61,7 +61,7 @@ impl Sender {
             if courier.is_done(now) {
                 return;
             }
-            let look_again = stream.as_ref().and_then(|stream| stream.next_look(now));
+            let look_again = stream.as_ref().and_then(|stream| stream.next_poll(now));
             threads::park_until(courier.deadline(now).into_iter().chain(look_again).min());
             drop(waiting);
         }

@@ -10,9 +10,9 @@ use grpcio::{
     ConnectivityState, EnvBuilder, Environment, Method, RpcStatusCode, WriteFlags,
 };
 
-use super::delivery::Event;
+use super::event::{End, Event};
 use crate::config::Grpc;
-use crate::proto::{self, Encoded, TransferResponse};
+use crate::wire::{self, Encoded, TransferResponse, Verdict};
 use crate::{text, threads};
 
 /// Default servers cut off a client that pings more often than every 5 minutes.
@@ -22,7 +22,6 @@ const KEEPALIVE_TIMEOUT: Duration = Duration::from_secs(20);
 const CONNECTING_LOOK: Duration = Duration::from_millis(10);
 /// How long a probe gives the Core to say that it lacks the method.
 const PROBE_WAIT: Duration = Duration::from_secs(2);
-const ENDED: &str = "it ended the stream";
 
 /// gRPC's threads: one completion queue for the whole process.
 fn environment() -> Arc<Environment> {
@@ -36,6 +35,7 @@ fn environment() -> Arc<Environment> {
 pub struct Route {
     target: String,
     method: Method<Encoded, TransferResponse>,
+    accepted_codes: Vec<i32>,
 }
 
 pub struct Stream {
@@ -43,6 +43,8 @@ pub struct Stream {
     receiver: ClientDuplexReceiver<TransferResponse>,
     channel: Channel,
     step: Step,
+    accepted_codes: Vec<i32>,
+    is_going_away: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -58,8 +60,12 @@ enum Step {
 
 impl Route {
     pub fn new(grpc: &Grpc) -> Self {
-        let method = proto::client_method(grpc.method.clone().leak());
-        Self { target: format!("dns:///{}", grpc.server), method }
+        let method = wire::client_method(grpc.method.clone().leak());
+        Self {
+            target: format!("dns:///{}", grpc.server),
+            method,
+            accepted_codes: grpc.accepted_codes.clone(),
+        }
     }
 
     pub fn open(&self) -> Result<Stream, String> {
@@ -74,7 +80,14 @@ impl Route {
         let call =
             Client::new(channel.clone()).duplex_streaming(&self.method, CallOption::default());
         let (sink, receiver) = call.map_err(cause)?;
-        Ok(Stream { sink, receiver, channel, step: Step::Connecting })
+        Ok(Stream {
+            sink,
+            receiver,
+            channel,
+            step: Step::Connecting,
+            accepted_codes: self.accepted_codes.clone(),
+            is_going_away: false,
+        })
     }
 }
 
@@ -100,12 +113,22 @@ impl Stream {
             (Poll::Pending, _) => {}
         }
         let ending = match self.receiver.poll_next_unpin(context) {
-            Poll::Pending => return None,
-            Poll::Ready(Some(Ok(response))) => {
-                return Some(Event::Response(response.response_code));
+            Poll::Pending if self.step == Step::Connecting || self.is_ready() => return None,
+            Poll::Pending => {
+                return (!std::mem::replace(&mut self.is_going_away, true))
+                    .then_some(Event::GoAway);
             }
-            Poll::Ready(Some(Err(error))) => cause(error),
-            Poll::Ready(None) => ENDED.to_owned(),
+            Poll::Ready(Some(Ok(response))) => {
+                let code = response.response_code;
+                return Some(Event::Response(if self.accepted_codes.contains(&code) {
+                    Verdict::Accepted
+                } else {
+                    Verdict::Refused(format!("code {code}"))
+                }));
+            }
+            Poll::Ready(Some(Err(error))) if is_refusal(&error) => End::Refused(cause(error)),
+            Poll::Ready(Some(Err(error))) => End::Failed(cause(error)),
+            Poll::Ready(None) => End::Ok,
         };
         self.step = Step::Ended;
         Some(Event::Ended(ending))
@@ -125,7 +148,7 @@ impl Stream {
     }
 
     /// When to poll again, although nothing has woken the waker.
-    pub fn next_look(&self, now: Instant) -> Option<Instant> {
+    pub fn next_poll(&self, now: Instant) -> Option<Instant> {
         (self.step == Step::Connecting).then(|| now + CONNECTING_LOOK)
     }
 
@@ -147,13 +170,22 @@ pub fn probe_core(grpc: &Grpc) -> Result<(), String> {
                 stream.half_close();
                 deadline = now + PROBE_WAIT;
             }
-            Some(Event::Ended(cause)) if cause == ENDED => return Ok(()),
-            Some(Event::Ended(cause)) => return Err(cause),
-            _ if now < deadline => threads::park_until(stream.next_look(now).or(Some(deadline))),
+            Some(Event::Ended(End::Ok)) => return Ok(()),
+            Some(Event::Ended(End::Refused(cause) | End::Failed(cause))) => return Err(cause),
+            _ if now < deadline => threads::park_until(stream.next_poll(now).or(Some(deadline))),
             _ if stream.step != Step::Connecting => return Ok(()),
             _ => return Err(format!("no connection within {}", text::duration(grpc.timeout))),
         }
     }
+}
+
+fn is_refusal(error: &grpcio::Error) -> bool {
+    let says_nothing = [
+        RpcStatusCode::UNAVAILABLE,
+        RpcStatusCode::UNIMPLEMENTED,
+        RpcStatusCode::DEADLINE_EXCEEDED,
+    ];
+    matches!(error, grpcio::Error::RpcFailure(status) if !says_nothing.contains(&status.code()))
 }
 
 /// Why a stream ended, and the setting to look at.

@@ -4,12 +4,11 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Instant;
 
 use fastrand::Rng;
-use protobuf::Message;
 
-use crate::proto::{Encoded, TransferRequest, WINDOW_BYTES};
-use crate::send::{Action, Event};
+use crate::send::{Action, End, Event};
 use crate::stand_in;
 use crate::testing::secs;
+use crate::wire::{Encoded, WINDOW_BYTES};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Mood {
@@ -92,7 +91,7 @@ impl Core {
         let stream = self.stream.as_mut()?;
         let (_, event) = stream.events.pop_front_if(|(time, _)| *time <= now)?;
         stream.is_writing &= event != Event::Written;
-        if event == Event::Response(0) {
+        if event == Event::Response(crate::wire::Verdict::Accepted) {
             stream.is_proven = true;
             stream.under_way.pop_front();
         }
@@ -116,18 +115,18 @@ impl Core {
             _ if was_dead => None,
             Mood::Silent => None,
             Mood::Away => Some(gone()),
-            Mood::Refusing => Some(Event::Response(13)),
+            Mood::Refusing => {
+                Some(Event::Response(crate::wire::Verdict::Refused("code 13".into())))
+            }
             mood => {
                 self.accept(request);
-                (mood != Mood::Forgetful).then_some(Event::Response(0))
+                (mood != Mood::Forgetful).then_some(Event::Response(crate::wire::Verdict::Accepted))
             }
         }
     }
 
     fn accept(&mut self, request: &Encoded) {
-        let request =
-            TransferRequest::parse_from_bytes(&request.buffer[request.range.clone()]).unwrap();
-        for message in stand_in::core::decode(&request.data).unwrap() {
+        for message in stand_in::core::decode(&request.data()).unwrap() {
             let serial = u32::from_le_bytes(*message.body.first_chunk().unwrap());
             let text = serde_json::to_string(&message).unwrap();
             assert_eq!(
@@ -145,5 +144,5 @@ impl Core {
 }
 
 fn gone() -> Event {
-    Event::Ended("gone".to_owned())
+    Event::Ended(End::Failed("gone".to_owned()))
 }

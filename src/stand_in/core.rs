@@ -13,10 +13,10 @@ use grpcio::{
 use serde::{Deserialize, Serialize};
 
 use crate::message::{BASE64, PLUGIN_NAME};
-use crate::proto::{self, TransferRequest, TransferResponse};
 use crate::status::Timestamp;
 use crate::text;
 use crate::threads::lock;
+use crate::wire::{self, TransferRequest, TransferResponse};
 
 const REFUSED: i32 = 1;
 
@@ -53,7 +53,7 @@ impl Core {
 
         let take = Arc::new(Mutex::new(take));
         let service = ServiceBuilder::new().add_duplex_streaming_handler(
-            &proto::server_method(),
+            &wire::server_method(),
             move |context, requests, responses| {
                 let take = take.clone();
                 context.spawn(async move {
@@ -63,7 +63,7 @@ impl Core {
         );
         let environment = Arc::new(EnvBuilder::new().cq_count(1).name_prefix("core").build());
         let arguments = ChannelBuilder::new(environment.clone())
-            .max_receive_message_len(proto::WINDOW_BYTES as i32)
+            .max_receive_message_len(wire::WINDOW_BYTES as i32)
             .reuse_port(false)
             .build_args();
         let builder =

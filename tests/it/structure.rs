@@ -13,7 +13,7 @@ const LAYERS: [&[&str]; 10] = [
     &["device", "ring", "schedule"],
     &["status"],
     &["config"],
-    &["message", "proto"],
+    &["message", "wire"],
     &["logging"],
     &["threads"],
     &["os", "text"],

@@ -2,7 +2,7 @@
 
 use std::io::{self, BufRead, Read};
 
-use crate::proto::WINDOW_BYTES;
+use crate::wire::WINDOW_BYTES;
 
 /// The magic, then the version as four bytes, little-endian.
 pub const HEADER: &[u8; 12] = b"HSPSPOOL\x01\0\0\0";

@@ -4,9 +4,9 @@ use serde_json::{Value, json};
 
 use super::decode;
 use crate::message::{Sample, Source};
-use crate::proto::Envelope;
 use crate::send::batch::Batch;
 use crate::testing::{at, for_each_seed, random_bytes, sample};
+use crate::wire::Envelope;
 
 fn batch(limit: usize, messages: &[&[u8]]) -> Batch {
     let mut batch = Batch::new(Envelope::new(99), limit);

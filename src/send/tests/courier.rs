@@ -72,7 +72,10 @@ impl Bench {
     }
 
     fn lose_stream(&mut self, time: f64) {
-        assert_eq!(self.event(Event::Ended("gone".into()), time), ["Close"]);
+        assert_eq!(
+            self.event(Event::Ended(crate::send::End::Failed("gone".into())), time),
+            ["Close"]
+        );
     }
 
     fn reconnect(&mut self, time: f64) -> Vec<String> {
@@ -131,7 +134,7 @@ fn the_ring_is_drained_while_the_stream_is_up_and_left_alone_while_it_is_down() 
     assert!(!bench.courier.status(at(2.0)).connected);
 
     assert_eq!(bench.reconnect(6.0), ["ab"]);
-    assert_eq!(bench.event(Event::Response(0), 6.0), ["c"]);
+    assert_eq!(bench.event(Event::Response(crate::wire::Verdict::Accepted), 6.0), ["c"]);
     assert_eq!(bench.books(), [0, 2, 1, 0]);
     assert!(bench.courier.status(at(6.0)).connected);
 }
@@ -187,9 +190,9 @@ fn an_outage_spools_the_unacknowledged_then_the_batch_then_the_ring_and_sends_ea
 
     assert_eq!(bench.reconnect(6.1), ["a"]);
     bench.collect("d", 6.1);
-    assert_eq!(bench.event(Event::Response(0), 6.2), ["bcd"]);
+    assert_eq!(bench.event(Event::Response(crate::wire::Verdict::Accepted), 6.2), ["bcd"]);
     assert_eq!(bench.on_disk(), 3);
-    bench.event(Event::Response(0), 6.3);
+    bench.event(Event::Response(crate::wire::Verdict::Accepted), 6.3);
     assert_eq!((bench.on_disk(), bench.books()), (0, [0, 4, 0, 0]));
 }
 

@@ -1,8 +1,9 @@
 use serde_json::{Value, json};
 
 use super::decode;
-use crate::send::delivery::Event::{Ended, Response, Up, Written};
-use crate::send::delivery::{Action, Delivery, Event};
+use crate::send::delivery::Delivery;
+use crate::send::event::Event::{Ended, Response, Up, Written};
+use crate::send::event::{Action, End, Event};
 use crate::send::outbox::Outbox;
 use crate::status::Traffic;
 use crate::testing::{at, config, seconds_of};
@@ -34,7 +35,7 @@ impl Bench {
     fn proven(settings: Value, names: &str) -> Self {
         let mut bench = Self::up(settings, &format!("0{names}"));
         assert_eq!(bench.write(0.0), "[0]");
-        bench.event(Response(0), 0.0);
+        bench.event(Response(crate::wire::Verdict::Accepted), 0.0);
         bench
     }
 
@@ -75,7 +76,7 @@ impl Bench {
 }
 
 fn ended() -> Event {
-    Ended("gone".to_owned())
+    Ended(End::Failed("gone".to_owned()))
 }
 
 /// Verifies: FR-6, FR-30
@@ -117,7 +118,7 @@ fn the_timeout_runs_from_when_a_request_became_the_oldest() {
     assert_eq!([bench.write(1.0), bench.write(2.0)], ["[a]", "[b]"]);
     assert_eq!([bench.deadline(2.0), bench.deadline(4.0)], [Some(4.0), Some(31.0)]);
 
-    assert_eq!(bench.event(Response(0), 29.0), 1);
+    assert_eq!(bench.event(Response(crate::wire::Verdict::Accepted), 29.0), 1);
 
     assert_eq!([bench.next(58.999), bench.next(59.0)], ["", "Close"]);
     assert!(bench.trouble(59.0).contains("no acknowledgement within 30 s"));
@@ -128,16 +129,16 @@ fn the_timeout_runs_from_when_a_request_became_the_oldest() {
 fn after_a_failure_the_unacknowledged_go_first_and_one_at_a_time() {
     let mut bench = Bench::proven(json!({}), "abc");
     assert_eq!([bench.write(0.0), bench.write(0.0)], ["[a]", "[b]"]);
-    bench.event(Response(7), 1.0);
+    bench.event(Response(crate::wire::Verdict::Refused("code 7".into())), 1.0);
     assert!(bench.trouble(1.0).ends_with("code 7; see grpc.accepted_codes"));
     // Whatever else the failed stream says does not count.
-    assert_eq!(bench.event(Response(0), 1.0), 0);
+    assert_eq!(bench.event(Response(crate::wire::Verdict::Accepted), 1.0), 0);
     assert_eq!([bench.next(1.0), bench.next(6.0)], ["Close", "Open"]);
     bench.event(Up, 6.0);
 
     assert_eq!([bench.write(6.0), bench.next(6.0)], ["[a]", ""]);
     assert_ne!(bench.trouble(6.0), "");
-    bench.event(Response(0), 7.0);
+    bench.event(Response(crate::wire::Verdict::Accepted), 7.0);
 
     assert_eq!([bench.write(7.0), bench.write(7.0), bench.trouble(7.0)], ["[b]", "[c]", ""]);
     let traffic = Traffic {
@@ -216,7 +217,14 @@ fn mcdc_a_response_delivers_if_its_code_is_accepted_and_awaited() {
         if under_way {
             bench.next(0.0);
         }
-        let delivered = bench.event(Response(code), 0.0);
+        let delivered = bench.event(
+            if code == 200 {
+                Response(crate::wire::Verdict::Accepted)
+            } else {
+                Response(crate::wire::Verdict::Refused("code 0".into()))
+            },
+            0.0,
+        );
         assert_eq!(
             (delivered, bench.delivery.is_up()),
             outcome,

@@ -6,7 +6,7 @@ mod outbox;
 
 use protobuf::Message;
 
-use crate::proto::{Encoded, TransferRequest};
+use crate::wire::{Encoded, TransferRequest};
 
 /// Read by the generated decoder, which the batch does not use.
 fn decode(encoded: &Encoded) -> TransferRequest {

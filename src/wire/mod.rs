@@ -69,6 +69,22 @@ pub struct Encoded {
     pub range: Range<usize>,
 }
 
+#[cfg(test)]
+impl Encoded {
+    /// The data of a request of the built-in definition, as protobuf's own decoder reads it.
+    pub fn data(&self) -> Vec<u8> {
+        TransferRequest::parse_from_bytes(&self.buffer[self.range.clone()]).unwrap().data
+    }
+}
+
+/// What a response says about its request.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Verdict {
+    Accepted,
+    /// With the whole response as text.
+    Refused(String),
+}
+
 pub fn client_method(name: &'static str) -> Method<Encoded, TransferResponse> {
     let lend = |request: &Encoded, slice: &mut GrpcSlice| {
         *slice = os::lend_to_grpc(request.buffer.clone(), request.range.clone());
