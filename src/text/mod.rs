@@ -32,7 +32,12 @@ pub fn excerpt(text: &str) -> String {
         }
         None => text,
     };
-    match text.char_indices().nth(EXCERPT_CHARS) {
+    shorten(text, EXCERPT_CHARS)
+}
+
+/// Foreign text for a message: printable, and cut after `max_chars`.
+pub fn shorten(text: &str, max_chars: usize) -> String {
+    match text.char_indices().nth(max_chars) {
         Some((end, _)) => printable(&text[..end]) + "...",
         None => printable(text),
     }
