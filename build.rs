@@ -1,12 +1,12 @@
-//! Generates the protobuf types, with a parser written in Rust so that no `protoc` is needed.
+//! Compiles the built-in definition, so that a service without `grpc.proto_file` runs no parser.
 
-fn main() {
+use std::error::Error;
+use std::path::Path;
+
+fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=proto");
-    protobuf_codegen::Codegen::new()
-        .pure()
-        .customize(protobuf_codegen::Customize::default().lite_runtime(true))
-        .include("proto")
-        .input("proto/collector.proto")
-        .cargo_out_dir("proto")
-        .run_from_script();
+    let mut compiler = protox::Compiler::new(["proto"])?;
+    let descriptor = compiler.open_file("collector.proto")?.encode_file_descriptor_set();
+    let out = std::env::var("OUT_DIR")?;
+    Ok(std::fs::write(Path::new(&out).join("collector.descriptor"), descriptor)?)
 }

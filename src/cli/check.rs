@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::terminal::{Page, Tone};
 use super::{CommandResult, Exit};
-use crate::config::{Config, SpoolMode};
+use crate::config::{Config, Grpc, SpoolMode};
 use crate::ring::Marks;
 use crate::wire::WINDOW_BYTES;
 use crate::{logging, send, service, text};
@@ -40,7 +40,7 @@ pub fn run(config: &Config) -> CommandResult {
         "Load",
         &format!("{} polls a second", (polling.polls_per_second() * 1000.0).round() / 1000.0),
     );
-    page.field("Core", &format!("{}, {}", grpc.server, grpc.method));
+    describe_core(grpc, &mut page);
     let body = text::size(polling.common.max_body_bytes as u64);
     page.field(
         "Memory",
@@ -65,6 +65,25 @@ pub fn run(config: &Config) -> CommandResult {
     config.notes.iter().for_each(|note| page.marked(Tone::Plain, "note: ", note));
     page.print()?;
     Ok(Exit::Good)
+}
+
+fn describe_core(grpc: &Grpc, page: &mut Page) {
+    let definition = &grpc.definition;
+    let calls = if grpc.has_one_call_per_request() { "one call per request" } else { "one stream" };
+    page.field("Core", &format!("{}, {}", grpc.server, definition.method));
+    page.field("  Proto", &definition.origin());
+    page.field("  Calls", &format!("{}, {calls}", definition.shape));
+    page.field("  Request", &definition.request.describe());
+    page.field("  Response", &definition.response.describe());
+    if !grpc.acknowledgements {
+        let timeout = text::duration(grpc.timeout);
+        page.field(
+            "  Delivery",
+            &format!(
+                "no acknowledgements: a sample counts once its stream has lasted {timeout} more"
+            ),
+        );
+    }
 }
 
 /// The ring, a sample a busy worker, the batch, the requests under way and the spool's queues.

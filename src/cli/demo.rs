@@ -18,6 +18,7 @@ use crate::stand_in::devices::{self, Manner};
 use crate::status::Snapshot;
 use crate::text;
 use crate::threads::lock;
+use crate::wire::Definition;
 
 /// A device's listener, both ends of its connection, and one to spare.
 const FILES_A_DEVICE: usize = 4;
@@ -50,11 +51,17 @@ pub fn run(options: &Options) -> CommandResult {
     })?;
     let tally = Arc::new(Mutex::new(Tally::default()));
     let core_tally = tally.clone();
-    let core = Core::start((Ipv4Addr::LOCALHOST, 0).into(), move |request| {
-        request
-            .map(|messages| messages.iter().for_each(|message| lock(&core_tally).count(message)))
-            .is_ok()
-    })?;
+    let core = Core::start(
+        (Ipv4Addr::LOCALHOST, 0).into(),
+        Definition::built_in().into(),
+        move |request| {
+            request
+                .map(|messages| {
+                    messages.iter().for_each(|message| lock(&core_tally).count(message))
+                })
+                .is_ok()
+        },
+    )?;
 
     let mut service = Service::start(configure(&urls, core.address)?, notices)?;
     introduce(&manners, options.seconds)?;

@@ -123,7 +123,7 @@ fn dispatch(Arguments { config, command }: Arguments) -> CommandResult {
     match command {
         None => serve::run(&Config::locate(config)),
         Some(Command::Demo(options)) => demo::run(&options),
-        Some(Command::Sink(options)) => sink::run(options),
+        Some(Command::Sink(options)) => sink::run(config, options),
         Some(Command::Check) => check::run(&Config::load(&Config::locate(config))?),
         Some(Command::Probe(options)) => probe::run(config, &options),
         Some(Command::Status(options)) => status::run(config, &options),

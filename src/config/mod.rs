@@ -21,7 +21,7 @@ use jsonc_parser::{CollectOptions, ParseOptions};
 
 use crate::text;
 pub use endpoint::{Device, Endpoint};
-pub use grpc::Grpc;
+pub use grpc::{DEFAULT_CORE_PORT, Grpc};
 pub use headers::Header;
 pub use polling::{BackoffStrategy, Polling, Retries};
 pub use rate::RateLimit;

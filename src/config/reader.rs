@@ -69,6 +69,10 @@ impl Findings {
         self.notes.borrow_mut().push(note);
     }
 
+    pub fn has_refused(&self, path: &str) -> bool {
+        self.problems.borrow().kinds().any(|kind| kind.starts_with(&format!("{path}: ")))
+    }
+
     pub fn into_problems(self) -> Vec<String> {
         self.problems.into_inner().into_messages()
     }

@@ -31,7 +31,7 @@ pub(super) fn read<'a>(root: Option<&'a Value<'a>>, path: &Path, findings: &'a F
     let base = path.parent().unwrap_or(path);
     let mut root = Section::new(String::new(), root, findings);
     let mut warnings = Vec::new();
-    let grpc = grpc::read(root.section("grpc"));
+    let grpc = grpc::read(root.section("grpc"), base);
     let polling = polling::read(root.section("http_polling"), base, &mut warnings);
     check_messages_fit(&polling, &grpc, findings);
     Config {

@@ -35,6 +35,10 @@ impl Tally {
         }
     }
 
+    pub fn kinds(&self) -> impl Iterator<Item = &str> {
+        self.mistakes.iter().map(|mistake| mistake.kind.as_str())
+    }
+
     pub fn into_messages(self) -> Vec<String> {
         let describe = |Mistake { first, other_places, count, .. }| {
             let places = other_places.join(", ");

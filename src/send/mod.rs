@@ -25,4 +25,4 @@ pub use courier::Courier;
 pub use event::{Action, End, Event};
 pub use sender::Sender;
 pub use spool::{Keeper, SPOOL_MEMORY_BYTES, Spool, spool_record_len};
-pub use stream::probe_core;
+pub use stream::{Probed, probe_core};

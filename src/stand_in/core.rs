@@ -7,8 +7,8 @@ use std::sync::{Arc, Mutex};
 use base64::Engine;
 use futures_util::{SinkExt, TryStreamExt};
 use grpcio::{
-    ChannelBuilder, DuplexSink, EnvBuilder, RequestStream, Server, ServerBuilder,
-    ServerCredentials, ServiceBuilder, WriteFlags,
+    ChannelBuilder, DuplexSink, EnvBuilder, Method, MethodType, RequestStream, RpcStatus,
+    RpcStatusCode, Server, ServerBuilder, ServerCredentials, ServiceBuilder, WriteFlags,
 };
 use serde::{Deserialize, Serialize};
 
@@ -16,9 +16,7 @@ use crate::message::{BASE64, PLUGIN_NAME};
 use crate::status::Timestamp;
 use crate::text;
 use crate::threads::lock;
-use crate::wire::{self, TransferRequest, TransferResponse};
-
-const REFUSED: i32 = 1;
+use crate::wire::{self, Definition, RAW_BYTES, Shape};
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -45,6 +43,7 @@ impl Core {
     /// accept it.
     pub fn start(
         address: SocketAddr,
+        definition: Arc<Definition>,
         take: impl FnMut(Result<Vec<Message>, String>) -> bool + Send + 'static,
     ) -> Result<Self, String> {
         let cannot_listen = |cause: String| format!("cannot listen on {address}: {cause}");
@@ -52,12 +51,19 @@ impl Core {
         TcpListener::bind(address).map_err(|error| cannot_listen(text::cause(&error)))?;
 
         let take = Arc::new(Mutex::new(take));
+        let name = definition.method.clone().leak();
+        let method =
+            Method { ty: MethodType::Duplex, name, req_mar: RAW_BYTES, resp_mar: RAW_BYTES };
         let service = ServiceBuilder::new().add_duplex_streaming_handler(
-            &wire::server_method(),
+            &method,
             move |context, requests, responses| {
-                let take = take.clone();
+                let (take, definition) = (take.clone(), definition.clone());
                 context.spawn(async move {
-                    drop(serve(requests, responses, |data| lock(&take)(decode(data))).await)
+                    let accepts = |request| match definition.request.data_of(request) {
+                        Ok(data) => lock(&take)(decode(&data)),
+                        Err(problem) => lock(&take)(Err(problem)),
+                    };
+                    drop(serve(requests, responses, &definition, accepts).await)
                 });
             },
         );
@@ -80,17 +86,34 @@ impl Core {
     }
 }
 
-/// Polled by gRPC's own thread: no runtime is involved.
+/// One call of any shape. Polled by gRPC's own thread: no runtime is involved.
 async fn serve(
-    mut requests: RequestStream<TransferRequest>,
-    mut responses: DuplexSink<TransferResponse>,
-    accepts: impl Fn(&[u8]) -> bool,
+    mut requests: RequestStream<Vec<u8>>,
+    mut responses: DuplexSink<Vec<u8>>,
+    definition: &Definition,
+    accepts: impl Fn(Vec<u8>) -> bool,
 ) -> grpcio::Result<()> {
-    while let Some(request) = requests.try_next().await? {
-        let response_code = if accepts(&request.data) { 0 } else { REFUSED };
-        responses
-            .send((TransferResponse { response_code, ..Default::default() }, WriteFlags::default()))
-            .await?;
+    let answers_each = definition.shape != Shape::ClientStreaming;
+    let mut all_accepted = true;
+    loop {
+        let accepted = match requests.try_next().await? {
+            Some(request) if answers_each => accepts(request),
+            Some(request) => {
+                all_accepted &= accepts(request);
+                continue;
+            }
+            None if answers_each => break,
+            None => all_accepted,
+        };
+        let Some(response) = definition.response.example(accepted) else {
+            let words = "hsp sink has refused a request, and has printed why".to_owned();
+            let status = RpcStatus::with_message(RpcStatusCode::INVALID_ARGUMENT, words);
+            return responses.fail(status).await;
+        };
+        responses.send((response, WriteFlags::default())).await?;
+        if definition.shape != Shape::Bidirectional {
+            break;
+        }
     }
     responses.close().await
 }

@@ -1,104 +1,103 @@
-//! The gRPC interface: the generated types, the method, and a request's bytes on the wire.
+//! The Core's gRPC interface: its definition, a request's bytes, and a response's verdict.
+//!
+//! A `.proto` file becomes a [`Schema`]. The settings select a method and its fields from that,
+//! which gives the [`Definition`]. The built-in definition takes the same path.
 
-use std::ops::Range;
-use std::sync::Arc;
+mod code;
+mod definition;
+mod request;
+mod response;
+mod schema;
+#[cfg(test)]
+mod tests;
 
-use grpcio::{GrpcSlice, Marshaller, Method, MethodType};
-use protobuf::rt::compute_raw_varint64_size;
-use protobuf::{CodedOutputStream, Message};
+use std::io::Read;
 
-use crate::os;
+use grpcio::Marshaller;
+use prost_reflect::{FieldDescriptor, Kind};
 
-#[allow(clippy::all, unused)]
-mod generated {
-    include!(concat!(env!("OUT_DIR"), "/proto/mod.rs"));
-}
-
-pub use generated::collector::{TransferRequest, TransferResponse};
-
-pub const DEFAULT_METHOD: &str = "/collector.v1.TransferService/Transfer";
+use crate::text;
+pub use definition::{Definition, Settings, Shape};
+pub use request::{Encoded, Envelope};
+pub use response::Verdict;
+pub use schema::Schema;
 
 /// The most that the requests under way hold together, and so the largest request.
 pub const WINDOW_BYTES: usize = 16 * 1024 * 1024;
 
-/// What stands before `data` in an encoded [`TransferRequest`].
-///
-/// Batches write their messages behind it, which saves the copy that the generated encoder makes.
-#[derive(Clone, Debug)]
-pub struct Envelope {
-    /// The other fields, then the tag of `data`.
-    lead: Vec<u8>,
-}
-
-impl Envelope {
-    pub fn new(receiver_id: i32) -> Self {
-        let mut lead = encode(|out| {
-            TransferRequest { receiver_id, ..Default::default() }.write_to(out)?;
-            TransferRequest { data: vec![0], ..Default::default() }.write_to(out)
-        });
-        // Less its length and its one byte, `data` leaves its tag, whatever number it has.
-        lead.truncate(lead.len() - 2);
-        Self { lead }
-    }
-
-    /// The encoded size of a request with this much data.
-    pub fn request_len(&self, data_len: usize) -> usize {
-        self.lead.len() + compute_raw_varint64_size(data_len as u64) as usize + data_len
-    }
-
-    pub fn head(&self, data_len: usize) -> Vec<u8> {
-        encode(|out| {
-            out.write_raw_bytes(&self.lead)?;
-            out.write_raw_varint64(data_len as u64)
-        })
-    }
-}
-
-fn encode(write: impl FnOnce(&mut CodedOutputStream) -> protobuf::Result<()>) -> Vec<u8> {
-    let mut bytes = Vec::new();
-    let mut out = CodedOutputStream::vec(&mut bytes);
-    write(&mut out).and_then(|()| out.flush()).expect("a Vec takes any bytes");
-    drop(out);
-    bytes
-}
-
-/// An encoded [`TransferRequest`], shared by the outbox and gRPC.
-#[derive(Clone, Debug)]
-pub struct Encoded {
-    pub buffer: Arc<Vec<u8>>,
-    pub range: Range<usize>,
-}
-
-#[cfg(test)]
-impl Encoded {
-    /// The data of a request of the built-in definition, as protobuf's own decoder reads it.
-    pub fn data(&self) -> Vec<u8> {
-        TransferRequest::parse_from_bytes(&self.buffer[self.range.clone()]).unwrap().data
-    }
-}
-
-/// What a response says about its request.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Verdict {
-    Accepted,
-    /// With the whole response as text.
-    Refused(String),
-}
-
-pub fn client_method(name: &'static str) -> Method<Encoded, TransferResponse> {
-    let lend = |request: &Encoded, slice: &mut GrpcSlice| {
-        *slice = os::lend_to_grpc(request.buffer.clone(), request.range.clone());
+/// Passes encoded messages to and from gRPC as they are.
+pub const RAW_BYTES: Marshaller<Vec<u8>> = Marshaller {
+    ser: |bytes, slice| {
+        *slice = bytes.as_slice().into();
         Ok(())
+    },
+    de: |mut reader| {
+        let mut bytes = Vec::with_capacity(reader.len());
+        reader.read_to_end(&mut bytes).map_err(|error| grpcio::Error::Codec(error.into()))?;
+        Ok(bytes)
+    },
+};
+
+const MAX_LISTED_CANDIDATES: usize = 20;
+
+/// A setting that does not fit the definition.
+#[derive(Debug)]
+pub struct Mismatch {
+    /// The key in the `grpc` section.
+    pub setting: &'static str,
+    pub problem: String,
+}
+
+impl Mismatch {
+    fn new(setting: &'static str, problem: impl Into<String>) -> Self {
+        Self { setting, problem: problem.into() }
+    }
+
+    /// The setting is missing, or it names nothing that is allowed.
+    fn choose(
+        setting: &'static str,
+        given: Option<&str>,
+        what: &str,
+        candidates: impl Iterator<Item = String>,
+    ) -> Self {
+        let found = match given {
+            Some(given) => format!("found \"{}\"; allowed:", text::excerpt(given)),
+            None => "not set, and HSP does not guess; set it to".to_owned(),
+        };
+        Self::new(setting, format!("{found} {what}: {}", list(candidates)))
+    }
+}
+
+fn list(candidates: impl Iterator<Item = String>) -> String {
+    match Vec::from_iter(candidates) {
+        all if all.is_empty() => "there is none".to_owned(),
+        all => text::first_few(all.into_iter(), MAX_LISTED_CANDIDATES),
+    }
+}
+
+/// The item, if there is exactly one.
+fn only<T>(mut items: impl Iterator<Item = T>) -> Option<T> {
+    items.next().filter(|_| items.next().is_none())
+}
+
+/// "bytes", "repeated int32", "Status".
+fn type_name(field: &FieldDescriptor) -> String {
+    let name = match field.kind() {
+        Kind::Message(_) if field.is_map() => "map".to_owned(),
+        Kind::Message(message) => message.name().to_owned(),
+        Kind::Enum(values) => values.name().to_owned(),
+        scalar => format!("{scalar:?}"),
     };
-    let never_read = |_| Err(grpcio::Error::Codec("a client reads no requests".into()));
-    method(name, Marshaller { ser: lend, de: never_read })
+    if field.is_list() { format!("repeated {name}") } else { name }
 }
 
-pub fn server_method() -> Method<TransferRequest, TransferResponse> {
-    method(DEFAULT_METHOD, Marshaller { ser: grpcio::pb_ser, de: grpcio::pb_de })
+/// "content (bytes)".
+fn describe(field: &FieldDescriptor) -> String {
+    format!("{} ({})", field.name(), type_name(field))
 }
 
-fn method<T>(name: &'static str, req_mar: Marshaller<T>) -> Method<T, TransferResponse> {
-    let resp_mar = Marshaller { ser: grpcio::pb_ser, de: grpcio::pb_de };
-    Method { ty: MethodType::Duplex, name, req_mar, resp_mar }
+/// Whether setting one of the fields clears the other.
+fn share_a_oneof(field: &FieldDescriptor, other: &FieldDescriptor) -> bool {
+    field != other
+        && field.containing_oneof().is_some_and(|oneof| Some(oneof) == other.containing_oneof())
 }

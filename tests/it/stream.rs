@@ -136,7 +136,14 @@ fn the_method_the_receiver_and_the_accepted_codes_can_match_another_core() {
     let core = Core::start_with(CoreOptions { method, ..CoreOptions::default() });
     core.behave(Conduct::AcceptWith(202));
     let device = Device::counting();
-    let hsp = Site::new(&core, [&device])
+    let site = Site::new(&core, [&device]);
+    let built_in = include_str!("../../proto/collector.proto").replace("collector.v1", "plant");
+    site.write(
+        "core.proto",
+        built_in.replace("TransferService", "Uplink").replace("Transfer(", "Push("),
+    );
+    let hsp = site
+        .with("grpc.proto_file", "core.proto")
         .with("grpc.method", method)
         .with("grpc.receiver_id", 70_000)
         .with("grpc.accepted_codes", json!([200, 202]))

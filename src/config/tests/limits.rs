@@ -63,7 +63,7 @@ fn the_defaults_are_those_of_the_requirements() {
     );
     assert_eq!((retries.max, retries.delay, retries.backoff_max), (3, secs(5.0), secs(300.0)));
     assert_eq!(
-        (grpc.receiver_id, grpc.reconnect_delay, grpc.max_request_bytes),
+        (grpc.envelope().head(0)[1], grpc.reconnect_delay, grpc.max_request_bytes),
         (99, secs(5.0), 4_194_304)
     );
     assert_eq!((ring_capacity, health.address.to_string().as_str()), (300, "127.0.0.1:8080"));
@@ -92,7 +92,7 @@ fn each_stated_range_is_enforced_at_both_ends() {
         }
         ranges += 1;
     }
-    assert_eq!(ranges, 19);
+    assert_eq!(ranges, 18);
 }
 
 /// Verifies: FR-11, FR-28
@@ -101,7 +101,7 @@ fn words_are_checked_for_their_form() {
     let cases: [(&str, Value, Value); 5] = [
         (
             "grpc.method",
-            json!(["/a.b_1.C/D"]),
+            json!(["/collector.v1.TransferService/Transfer", null]),
             json!(["/a", "a/b", "//b", "/a/", "/a/b/c", "/a b/c"]),
         ),
         (

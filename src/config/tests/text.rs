@@ -6,7 +6,7 @@ use crate::config::Config;
 use crate::testing::for_each_seed;
 
 const SOUND: &str = r#"{
-  "grpc": { "server_address": "core", "accepted_codes": [0, 1], "timeout_seconds": 2.5, "method": "/a/b" },
+  "grpc": { "server_address": "core", "accepted_codes": [0, 1], "timeout_seconds": 2.5, "fields": { "receiver_id": 7 } },
   "http_polling": {
     "endpoints": ["http://a:80/x?y", { "url": "http://[::1]/", "interval_seconds": 1e1, "headers": { "x-a": "b" } }],
     "rate_limiting": { "requests_per_second": 0.5, "per_endpoint": false }, // a comment

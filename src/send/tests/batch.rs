@@ -1,15 +1,13 @@
 use base64::Engine;
-use protobuf::Message;
 use serde_json::{Value, json};
 
 use super::decode;
 use crate::message::{Sample, Source};
 use crate::send::batch::Batch;
-use crate::testing::{at, for_each_seed, random_bytes, sample};
-use crate::wire::Envelope;
+use crate::testing::{at, config, for_each_seed, random_bytes, sample};
 
 fn batch(limit: usize, messages: &[&[u8]]) -> Batch {
-    let mut batch = Batch::new(Envelope::new(99), limit);
+    let mut batch = Batch::new(config(json!({})).grpc.envelope(), limit);
     messages.iter().for_each(|message| push(&mut batch, message));
     batch
 }
@@ -63,7 +61,8 @@ fn any_bytes_and_any_url_survive_the_trip_to_a_message_and_back() {
 fn no_request_passes_its_limit_and_none_could_have_held_the_next_message() {
     for_each_seed(300, |random| {
         let (receiver, limit) = (random.i32(..) >> random.u32(..32), random.usize(100..20_000));
-        let mut batch = Batch::new(Envelope::new(receiver), limit);
+        let envelope = config(json!({ "grpc.receiver_id": receiver })).grpc.envelope();
+        let mut batch = Batch::new(envelope.clone(), limit);
         let mut pushed: Vec<Vec<u8>> = Vec::new();
         for _ in 0..60 {
             let message = vec![random.u8(b'a'..=b'z'); 1 + random.usize(..limit / 4)];
@@ -71,16 +70,15 @@ fn no_request_passes_its_limit_and_none_could_have_held_the_next_message() {
                 let announced = batch.request_len();
                 let request = batch.seal(|| vec![b'?'; random.usize(..limit)]);
                 let mut decoded = decode(&request.encoded);
-                assert_eq!(decoded.receiver_id, receiver);
                 assert_eq!(decoded.data, [b"[", &pushed.join(&b',')[..], b"]"].concat());
                 assert!(request.messages().eq(&pushed) && request.len() == pushed.len());
                 assert_eq!(
                     [announced, request.encoded.range.len()],
-                    [decoded.compute_size() as usize; 2]
+                    [envelope.request_len(decoded.data.len()); 2]
                 );
                 assert!(announced <= limit);
                 decoded.data.extend([b",", &message[..]].concat());
-                assert!(decoded.compute_size() as usize > limit);
+                assert!(envelope.request_len(decoded.data.len()) > limit);
                 pushed.clear();
             }
             push(&mut batch, &message);

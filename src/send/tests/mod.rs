@@ -4,11 +4,10 @@ mod delivery;
 mod outage;
 mod outbox;
 
-use protobuf::Message;
+struct Decoded {
+    data: Vec<u8>,
+}
 
-use crate::wire::{Encoded, TransferRequest};
-
-/// Read by the generated decoder, which the batch does not use.
-fn decode(encoded: &Encoded) -> TransferRequest {
-    TransferRequest::parse_from_bytes(&encoded.buffer[encoded.range.clone()]).unwrap()
+fn decode(encoded: &crate::wire::Encoded) -> Decoded {
+    Decoded { data: encoded.data() }
 }
