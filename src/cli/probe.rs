@@ -137,8 +137,8 @@ fn work(jobs: &Receiver<Vec<Target>>, report: &Sender<Probe>, spacing: Duration)
             thread::sleep(next.saturating_duration_since(Instant::now()));
             let start = Instant::now();
             next = start + spacing;
-            let body = fetcher.fetch(&target.1, &mut connection);
-            let result = body.map(|body| (fetcher.status.unwrap_or_default(), body.len()));
+            let attempt = fetcher.fetch(&target.1, &mut connection);
+            let result = attempt.body.map(|body| (attempt.status.unwrap_or_default(), body.len()));
             let _ = report.send(Probe { target, took: start.elapsed(), result });
         }
     }

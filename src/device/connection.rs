@@ -1,129 +1,95 @@
-//! A device's one connection: looking up its name, connecting, and noticing that it has gone.
+//! A device's one connection: choosing its address, opening it, and keeping it between polls.
 
-use std::io;
-use std::net::{IpAddr, SocketAddr, TcpStream, ToSocketAddrs};
+use std::io::{self, ErrorKind};
+use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use rustix::event::{PollFd, PollFlags, Timespec};
-use rustix::io::Errno;
-use rustix::net::{self, AddressFamily, RecvFlags, SocketFlags, SocketType};
-
+use super::names::{self, Name};
+use super::socket::{Socket, Stream};
 use super::timeout::Timeout;
-use crate::config::Device;
-use crate::{text, threads};
+use crate::config::{Device, Endpoint};
+use crate::status::Failure;
+use crate::threads;
 
-/// A name that moves is followed within this time.
-const ADDRESSES_LAST: Duration = Duration::from_secs(120);
 /// Firewalls forget idle connections without a word, which would cost a whole timeout.
-const MAX_IDLE: Duration = Duration::from_secs(90);
+pub const MAX_IDLE: Duration = Duration::from_secs(90);
 
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub struct Connection {
-    idle: Option<(TcpStream, Instant)>,
-    /// The one to try first stands first.
-    addresses: Vec<SocketAddr>,
-    looked_up: Option<Instant>,
+    idle: Option<(Box<dyn Stream>, Instant)>,
+    /// `None` for a device that is given by its address.
+    pub(super) name: Option<Arc<Name>>,
+    /// The address of the open connection, or the one to try first. Its port is 0.
+    address: Option<SocketAddr>,
 }
 
 impl Connection {
-    /// Looks the device's name up if the last answer is too old, and lets go of a connection to
-    /// an address that the name has left.
-    pub(super) fn refresh(
+    pub fn close(&mut self) {
+        self.idle = None;
+    }
+
+    /// The kept connection, if it is still fit for a request.
+    pub(super) fn take_idle(&mut self, now: Instant) -> Option<Box<dyn Stream>> {
+        let (mut stream, since) = self.idle.take()?;
+        let has_moved =
+            self.name.as_ref().zip(self.address).is_some_and(|(name, at)| name.has_left(at));
+        (now < since + MAX_IDLE && !has_moved && stream.is_quiet()).then_some(stream)
+    }
+
+    pub(super) fn keep(&mut self, stream: Box<dyn Stream>, now: Instant) {
+        self.idle = Some((stream, now));
+    }
+
+    pub(super) fn open(
         &mut self,
-        now: Instant,
-        look_up: impl FnOnce() -> io::Result<Vec<SocketAddr>>,
-    ) -> io::Result<()> {
-        if self.looked_up.is_some_and(|time| now < time + ADDRESSES_LAST) {
-            return Ok(());
+        endpoint: &Endpoint,
+        timeout: &mut Timeout,
+    ) -> Result<Box<dyn Stream>, Failure> {
+        let addresses = self.addresses(&endpoint.device)?;
+        // A name's first look-up has the resolver's own time limits.
+        timeout.resume(Instant::now());
+        let socket = self.connect(addresses, endpoint.device.port, timeout).map_err(|error| {
+            self.name.iter().for_each(Name::refresh_soon);
+            timeout.explain(&error, "connecting")
+        })?;
+        Ok(Box::new(socket))
+    }
+
+    fn addresses(&mut self, device: &Device) -> Result<Vec<SocketAddr>, Failure> {
+        match device.host.parse() {
+            Ok(IpAddr::V6(address)) if address.is_unicast_link_local() => Err(Failure::new(
+                "a link-local address needs its interface in the URL, as in [fe80::1%25eth0]",
+            )),
+            Ok(address) => Ok(vec![SocketAddr::new(address, 0)]),
+            Err(_) => self.name.get_or_insert_with(|| names::SYSTEM.name(&device.host)).addresses(),
         }
-        match look_up() {
-            Ok(found) => {
-                let peer = self.addresses.first().filter(|peer| found.contains(peer)).copied();
-                self.idle = self.idle.take().filter(|_| peer.is_some());
-                self.addresses = found;
-                self.addresses.sort_by_key(|address| Some(*address) != peer);
-            }
-            // An open connection outlives a name server's fault.
-            Err(_) if self.idle.is_some() => {}
-            Err(error) => return Err(error),
-        }
-        self.looked_up = Some(now);
-        Ok(())
     }
 
-    /// The kept socket, unless the device has closed it or sent stray bytes on it.
-    pub(super) fn take_idle(&mut self, now: Instant) -> Option<TcpStream> {
-        let (socket, since) = self.idle.take()?;
-        let silent = || net::recv(&socket, &mut [0; 1], RecvFlags::empty()) == Err(Errno::AGAIN);
-        (now < since + MAX_IDLE && silent()).then_some(socket)
-    }
-
-    pub(super) fn keep(&mut self, socket: TcpStream, now: Instant) {
-        self.idle = Some((socket, now));
-    }
-
-    /// Tries each address in turn. One that fails goes last, so that a silent one cannot use up
-    /// every attempt's timeout.
-    pub(super) fn connect(&mut self, timeout: &mut Timeout) -> io::Result<TcpStream> {
+    /// Tries each address in turn. The next attempt begins after one that failed, so that a silent
+    /// address cannot use up every attempt's timeout.
+    fn connect(
+        &mut self,
+        mut addresses: Vec<SocketAddr>,
+        port: u16,
+        timeout: &mut Timeout,
+    ) -> io::Result<Socket> {
         threads::step("connecting to");
+        let first = addresses.iter().position(|address| Some(*address) == self.address);
+        addresses.rotate_left(first.unwrap_or(0));
         let mut failure = io::Error::other("the name has no address");
-        for _ in 0..self.addresses.len() {
-            match connect(self.addresses[0], timeout) {
+        for (index, mut address) in addresses.iter().copied().enumerate() {
+            self.address = Some(address);
+            address.set_port(port);
+            match Socket::connect(address, timeout) {
                 Ok(socket) => return Ok(socket),
                 Err(error) => failure = error,
             }
-            self.addresses.rotate_left(1);
-            if failure.kind() == io::ErrorKind::TimedOut {
+            self.address = Some(addresses[(index + 1) % addresses.len()]);
+            if failure.kind() == ErrorKind::TimedOut {
                 break;
             }
         }
-        self.looked_up = None;
         Err(failure)
-    }
-}
-
-pub(super) fn look_up(device: &Device) -> io::Result<Vec<SocketAddr>> {
-    if let Ok(address) = device.host.parse::<IpAddr>() {
-        return Ok(vec![(address, device.port).into()]);
-    }
-    threads::step("looking up the name of");
-    (&*device.host, device.port).to_socket_addrs().map(Vec::from_iter).map_err(|error| {
-        let cause = text::cause(&error).to_lowercase();
-        let cause = cause.trim_start_matches("failed to lookup address information: ");
-        io::Error::other(format!("the host name does not resolve ({cause})"))
-    })
-}
-
-fn connect(address: SocketAddr, timeout: &mut Timeout) -> io::Result<TcpStream> {
-    let family = if address.is_ipv4() { AddressFamily::INET } else { AddressFamily::INET6 };
-    let flags = SocketFlags::NONBLOCK | SocketFlags::CLOEXEC;
-    let socket = TcpStream::from(net::socket_with(family, SocketType::STREAM, flags, None)?);
-    match net::connect(&socket, &address) {
-        Ok(()) | Err(Errno::INPROGRESS) => {}
-        Err(errno) => return Err(errno.into()),
-    }
-    if wait(&socket, PollFlags::OUT, timeout)?.contains(PollFlags::ERR)
-        && let Some(error) = socket.take_error()?
-    {
-        return Err(error);
-    }
-    Ok(socket)
-}
-
-/// Blocks until the socket is ready for `wanted`, or has failed. Returns what it is ready for.
-pub(super) fn wait(
-    socket: &TcpStream,
-    wanted: PollFlags,
-    timeout: &mut Timeout,
-) -> io::Result<PollFlags> {
-    loop {
-        let slice = timeout.next_wait(Instant::now()).ok_or(io::ErrorKind::TimedOut)?;
-        let slice = Timespec::try_from(slice).map_err(io::Error::other)?;
-        let mut sockets = [PollFd::new(socket, wanted)];
-        match rustix::event::poll(&mut sockets, Some(&slice)) {
-            Ok(0) | Err(Errno::INTR) => {}
-            Ok(_) => return Ok(sockets[0].revents()),
-            Err(errno) => return Err(errno.into()),
-        }
     }
 }

@@ -3,7 +3,11 @@
 //! Waits are cut into slices, and no slice is charged much more than its length. So SIGSTOP or a
 //! debugger uses up little of the timeout, however long it lasts.
 
+use std::io::{self, ErrorKind};
 use std::time::{Duration, Instant};
+
+use crate::status::Failure;
+use crate::text;
 
 const LONGEST_SLICE: Duration = Duration::from_secs(1);
 const FEWEST_SLICES: u32 = 8;
@@ -26,5 +30,29 @@ impl Timeout {
         let elapsed = now - std::mem::replace(&mut self.charged_at, now);
         self.left = self.left.saturating_sub(elapsed.min(slice * 2));
         (!self.left.is_zero()).then(|| self.left.min(slice))
+    }
+
+    /// Does not count the time since the last wait began.
+    pub fn resume(&mut self, now: Instant) {
+        self.charged_at = now;
+    }
+
+    /// Leaves at most `left`.
+    pub fn shorten(&mut self, left: Duration, now: Instant) {
+        self.next_wait(now);
+        self.left = self.left.min(left);
+    }
+
+    /// The cause of an `error` that came while `doing` something under this timeout.
+    pub fn explain(&self, error: &io::Error, doing: &str) -> Failure {
+        Failure::new(match error.kind() {
+            ErrorKind::TimedOut => {
+                format!(
+                    "timed out after {} {doing} (timeout_seconds)",
+                    text::duration(self.timeout)
+                )
+            }
+            _ => text::cause(error),
+        })
     }
 }

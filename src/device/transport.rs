@@ -1,56 +1,93 @@
-//! The socket and buffers under ureq.
+//! The GET itself: ureq, over the device's connection and the worker's buffers.
 //!
-//! ureq's own transport spends ten system calls on a request and 256 KiB on a connection. Here the
-//! socket belongs to the device and the buffers to the worker, and both are lent to ureq for one
-//! request through the [`Handover`].
+//! ureq's own transport spends ten system calls on a request and 256 KiB on a connection. This one
+//! owns nothing: a worker leaves an [`Exchange`] for it, and takes that back after the request.
 
-use std::io::{self, ErrorKind, Read, Write};
-use std::net::TcpStream;
-use std::sync::{Arc, Mutex};
-use std::time::Instant;
+use std::cell::Cell;
+use std::fmt;
+use std::io::Read;
+use std::sync::LazyLock;
 
-use rustix::event::PollFlags;
+use ureq::Agent;
 use ureq::config::Config;
 use ureq::http::Uri;
 use ureq::unversioned::resolver::{ResolvedSocketAddrs, Resolver};
 use ureq::unversioned::transport::{Buffers, ConnectionDetails, Connector, NextTimeout, Transport};
 
-use super::connection;
-use super::timeout::Timeout;
-use crate::threads::{self, lock};
+use super::reply::Reader;
+use crate::config::{Endpoint, Header};
+use crate::status::Failure;
+use crate::{text, threads};
 
-pub const MAX_HEAD_BYTES: usize = 64 * 1024;
-/// The input buffer starts small, and doubles whenever a read fills it.
-const FIRST_INPUT_BYTES: usize = 8 * 1024;
-const MAX_INPUT_BYTES: usize = 2 * MAX_HEAD_BYTES;
+const USER_AGENT: &str = concat!("HSP/", env!("CARGO_PKG_VERSION"));
+/// More than the request line and our own headers take, apart from the URL.
+const REQUEST_FRAME_BYTES: usize = 128;
 
-/// What one request needs, and what became of it.
+static AGENT: LazyLock<Agent> = LazyLock::new(|| {
+    let config = Agent::config_builder()
+        .proxy(None)
+        .max_redirects(0)
+        // ureq would write these in lower case.
+        .user_agent("")
+        .accept("")
+        .accept_encoding("")
+        .build();
+    Agent::with_parts(config, AlreadyConnected, AlreadyConnected)
+});
+
+thread_local! {
+    static EXCHANGE: Cell<Option<Box<Exchange>>> = const { Cell::new(None) };
+}
+
+/// One request and its reply.
+struct Exchange {
+    request: Vec<u8>,
+    reader: Reader,
+    /// The real cause of the error that ureq was given.
+    failure: Option<Failure>,
+}
+
+/// Sends the request on the reader's connection. Returns the reader, and the undecoded body.
+pub fn get(endpoint: &Endpoint, reader: Reader) -> (Reader, Result<Vec<u8>, Failure>) {
+    let headers_len: usize = endpoint.headers().map(Header::wire_len).sum();
+    // With room for all of it, ureq sends the request in one write.
+    let request = vec![0; REQUEST_FRAME_BYTES + endpoint.url.len() + headers_len];
+    EXCHANGE.set(Some(Box::new(Exchange { request, reader, failure: None })));
+
+    let body = call(endpoint);
+
+    let Exchange { reader, failure, .. } =
+        *EXCHANGE.take().expect("ureq has dropped the transport");
+    let unexpected = |error: ureq::Error| Failure::new(text::excerpt(&error.to_string()));
+    (reader, body.map_err(|error| failure.unwrap_or_else(|| unexpected(error))))
+}
+
+fn call(endpoint: &Endpoint) -> Result<Vec<u8>, ureq::Error> {
+    let host = endpoint.uri.authority().map_or("", |authority| authority.as_str());
+    let ours = [
+        ("Host", host),
+        ("User-Agent", USER_AGENT),
+        ("Accept", "*/*"),
+        ("Accept-Encoding", "identity"),
+    ]
+    .into_iter()
+    .filter(|(name, _)| !endpoint.headers().any(|header| header.is(name)))
+    .chain((!endpoint.keep_alive).then_some(("Connection", "close")));
+    let theirs = endpoint.headers().map(|header| (&*header.name, &*header.value));
+    let request = ours.chain(theirs).fold(AGENT.get(&endpoint.uri), |request, (name, value)| {
+        request.header_raw(name, value.as_bytes())
+    });
+
+    let body = request.call()?.into_body();
+    let mut bytes = Vec::with_capacity(body.content_length().unwrap_or(0) as usize);
+    body.into_reader().read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
 #[derive(Debug)]
-pub struct Loan {
-    pub socket: TcpStream,
-    pub buffers: WorkerBuffers,
-    pub timeout: Timeout,
-    pub reply_began: bool,
-    /// ureq has read a whole reply, and HTTP allows another on this socket.
-    pub reusable: bool,
-}
+struct AlreadyConnected;
 
-/// Where a fetcher leaves a loan for ureq, and finds it again afterwards.
-#[derive(Clone, Debug, Default)]
-pub struct Handover(Arc<Mutex<Option<Loan>>>);
-
-impl Handover {
-    pub fn put(&self, loan: Option<Loan>) {
-        *lock(&self.0) = loan;
-    }
-
-    pub fn take(&self) -> Option<Loan> {
-        lock(&self.0).take()
-    }
-}
-
-impl Resolver for Handover {
-    /// The socket is connected already.
+impl Resolver for AlreadyConnected {
     fn resolve(
         &self,
         _: &Uri,
@@ -61,136 +98,99 @@ impl Resolver for Handover {
     }
 }
 
-impl Connector for Handover {
-    type Out = Borrower;
+impl Connector for AlreadyConnected {
+    type Out = ExchangeTransport;
 
     fn connect(
         &self,
         _: &ConnectionDetails,
         _: Option<()>,
-    ) -> Result<Option<Borrower>, ureq::Error> {
-        Ok(self.take().map(|loan| Borrower { loan: Some(loan), handover: self.clone() }))
+    ) -> Result<Option<Self::Out>, ureq::Error> {
+        Ok(Some(ExchangeTransport(EXCHANGE.take())))
     }
 }
 
-#[derive(Debug)]
-pub struct Borrower {
-    loan: Option<Loan>,
-    handover: Handover,
-}
+/// Holds the exchange until ureq drops it.
+struct ExchangeTransport(Option<Box<Exchange>>);
 
-impl Borrower {
-    fn loan(&mut self) -> &mut Loan {
-        self.loan.as_mut().expect("returned only on drop")
+impl ExchangeTransport {
+    fn exchange(&mut self) -> &mut Exchange {
+        self.0.as_mut().expect("given back only on drop")
+    }
+
+    fn fail(&mut self, failure: Failure) -> ureq::Error {
+        self.exchange().failure = Some(failure);
+        ureq::Error::ConnectionFailed
     }
 }
 
-impl Drop for Borrower {
+impl Drop for ExchangeTransport {
     fn drop(&mut self) {
-        self.handover.put(self.loan.take());
+        // After a panic nobody takes it back, and the connection must close.
+        EXCHANGE.set(self.0.take().filter(|_| !std::thread::panicking()));
     }
 }
 
-impl Transport for Borrower {
+impl fmt::Debug for ExchangeTransport {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("ExchangeTransport")
+    }
+}
+
+impl Transport for ExchangeTransport {
     fn buffers(&mut self) -> &mut dyn Buffers {
-        &mut self.loan().buffers
+        self.exchange()
     }
 
     fn transmit_output(&mut self, amount: usize, _: NextTimeout) -> Result<(), ureq::Error> {
         threads::step("waiting for a reply from");
-        let Loan { socket, buffers, timeout, .. } = self.loan();
-        let mut unsent = &buffers.output[..amount];
-        while !unsent.is_empty() {
-            match socket.write(unsent) {
-                Ok(sent) => unsent = &unsent[sent..],
-                Err(error) if error.kind() == ErrorKind::WouldBlock => {
-                    connection::wait(socket, PollFlags::OUT, timeout)?;
-                }
-                Err(error) => return Err(error.into()),
-            }
-        }
-        Ok(())
+        let Exchange { request, reader, .. } = self.exchange();
+        let sent = reader.stream.send(&request[..amount], &mut reader.timeout);
+        sent.map_err(|error| reader.timeout.explain(&error, "sending the request"))
+            .map_err(|failure| self.fail(failure))
     }
 
     fn await_input(&mut self, _: NextTimeout) -> Result<bool, ureq::Error> {
-        let Loan { socket, buffers, timeout, reply_began, .. } = self.loan();
-        // Once a reply has begun, more of it is usually there.
-        let mut waits = !*reply_began || timeout.next_wait(Instant::now()).is_none();
-        let received = loop {
-            if std::mem::replace(&mut waits, true) {
-                connection::wait(socket, PollFlags::IN, timeout)?;
-            }
-            match socket.read(buffers.input_append_buf()) {
-                Ok(received) => break received,
-                Err(error) if error.kind() == ErrorKind::WouldBlock => {}
-                // As another kind, or ureq would take a reset for the end of a body with no length.
-                Err(error) => return Err(io::Error::other(crate::text::cause(&error)).into()),
-            }
-        };
-        buffers.input_appended(received);
-        *reply_began |= received > 0;
-        Ok(received > 0)
+        self.exchange().reader.advance().map_err(|failure| self.fail(failure))
     }
 
-    /// ureq asks this only of a connection that it would keep. We keep it in its place.
+    /// Keeps the connection out of ureq's pool. The device keeps it.
     fn is_open(&mut self) -> bool {
-        self.loan().reusable = true;
         false
     }
-}
 
-#[derive(Debug, Default)]
-pub struct WorkerBuffers {
-    output: Vec<u8>,
-    input: Vec<u8>,
-    unread: std::ops::Range<usize>,
-    /// Whether the parser got anywhere with what is unread.
-    progressed: bool,
-}
-
-impl WorkerBuffers {
-    /// Empties them, with room to send `request_len` bytes in one write.
-    pub fn reset(&mut self, request_len: usize) {
-        self.output.resize(request_len.max(self.output.len()), 0);
-        self.unread = 0..0;
-        self.progressed = false;
+    /// The connection has TLS whenever the URL asks for it.
+    fn is_tls(&self) -> bool {
+        true
     }
 }
 
-impl Buffers for WorkerBuffers {
+impl Buffers for Exchange {
     fn output(&mut self) -> &mut [u8] {
-        &mut self.output
+        &mut self.request
     }
 
     fn input(&self) -> &[u8] {
-        &self.input[self.unread.clone()]
-    }
-
-    fn input_append_buf(&mut self) -> &mut [u8] {
-        if self.unread.end == self.input.len() {
-            self.input.resize((self.input.len() * 2).clamp(FIRST_INPUT_BYTES, MAX_INPUT_BYTES), 0);
-        }
-        if self.unread.start > 0 {
-            self.input.copy_within(self.unread.clone(), 0);
-            self.unread = 0..self.unread.len();
-        }
-        &mut self.input[self.unread.end..]
-    }
-
-    fn input_appended(&mut self, amount: usize) {
-        self.unread.end += amount;
+        self.reader.available()
     }
 
     fn input_consume(&mut self, amount: usize) {
-        self.unread.start += amount;
-        self.progressed = amount > 0;
-    }
-
-    fn tmp_and_output(&mut self) -> (&mut [u8], &mut [u8]) {
-        (&mut self.input[self.unread.end..], &mut self.output)
+        self.reader.consume(amount);
     }
 
     fn can_use_input(&self) -> bool {
-        self.progressed && !self.unread.is_empty()
+        !self.reader.available().is_empty()
+    }
+
+    // ureq uses the rest only in its own transports, and for a request with a body.
+
+    fn input_append_buf(&mut self) -> &mut [u8] {
+        &mut []
+    }
+
+    fn input_appended(&mut self, _: usize) {}
+
+    fn tmp_and_output(&mut self) -> (&mut [u8], &mut [u8]) {
+        (&mut [], &mut self.request)
     }
 }

@@ -173,7 +173,7 @@ impl Poller {
 
         let _busy = threads::busy("polling", &endpoint.url);
         let outcome =
-            match contain_panic(fetcher, |fetcher| fetcher.fetch(&endpoint, &mut connection)) {
+            match contain_panic(fetcher, |fetcher| fetcher.fetch(&endpoint, &mut connection).body) {
                 Ok(body) => self.collect(&endpoint, body),
                 Err(failure) => {
                     log::debug!("Attempt on {} failed: {}", endpoint.title(), failure.cause);

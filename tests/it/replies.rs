@@ -87,6 +87,12 @@ fn every_complete_reply_is_delivered_intact_poll_after_poll() {
         ("then a close", headed(SIX_BYTES).close()),
         ("then stray bytes", Reply::raw([&whole[..], b"\r\nstray"].concat())),
         ("a byte at a time", Reply::nothing().drip(&whole, 1)),
+        ("sloppy head", headed("http/1.1  200OK\r\r\nbusy\r\n Content-Length : +6\r\n\r\n")),
+        (
+            "sloppy chunks",
+            headed("HTTP/1.0 200 OK\nTransfer-Encoding: chunked\n\n6\n").send("\n0\n\n"),
+        ),
+        ("no line after the last chunk", headed(&format!("{CHUNKED}6\r\n")).send("\r\n0\r\n")),
         ("gzip", Reply::with_head(GZIP, gzip(BODY))),
         ("x-gzip", Reply::with_head(&GZIP.replace("gzip", "X-Gzip"), gzip(BODY))),
         ("identity", Reply::with_head("HTTP/1.1 200 OK\r\nContent-Encoding: identity", BODY)),

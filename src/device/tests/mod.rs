@@ -1,2 +1,5 @@
 mod connection;
+mod forms;
+mod mutations;
+mod script;
 mod timeout;
