@@ -1,65 +1,141 @@
-//! The workers' idle stack. The last to fall idle is the first to be woken, so a few threads stay
-//! warm and the others' stacks are never touched.
+//! The worker threads, and the stack of those that are idle.
+//!
+//! The last worker to become idle is the first to be woken, so a few threads stay warm and the
+//! others never touch their stacks.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::io;
 use std::sync::{Arc, Mutex};
-use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
+
+use crossbeam_utils::sync::{Parker, Unparker};
 
 use crate::os;
 use crate::threads::{self, lock};
 
+/// Left for gRPC, the resolver and the service's other threads.
+pub const SPARE_THREADS: usize = 64;
 /// After hung devices have kept every worker busy, memory is back to normal this much later.
-const COOLS_AFTER: Duration = Duration::from_secs(5);
+const FREE_MEMORY_AFTER: Duration = Duration::from_secs(5);
+
+/// What the workers do.
+pub trait Work: Send + Sync + 'static {
+    /// What a worker keeps between jobs, and frees when it stays idle.
+    type Buffers: Default;
+
+    fn has_job(&self) -> bool;
+
+    /// Returns when there is no job left.
+    fn run_jobs(&self, buffers: &mut Self::Buffers);
+}
 
 #[derive(Default)]
-pub struct IdleWorkers(Mutex<Vec<Arc<Sleeper>>>);
-
-pub struct Sleeper {
-    thread: Thread,
-    woken: AtomicBool,
+pub struct Pool {
+    /// Also held while the pool grows.
+    size: Mutex<usize>,
+    workers: Arc<Mutex<Workers>>,
 }
 
-impl Sleeper {
-    pub fn current() -> Arc<Self> {
-        Arc::new(Self { thread: thread::current(), woken: AtomicBool::new(false) })
-    }
+#[derive(Default)]
+struct Workers {
+    all: Vec<Worker>,
+    /// Indices into `all`.
+    idle: Vec<usize>,
 }
 
-impl IdleWorkers {
-    /// Sleeps until woken, unless there is work. `has_work` is asked under the stack's lock, so
-    /// that work which arrives meanwhile finds this worker on the stack. If the sleep lasts, the
-    /// worker gives back its `tools` and the stack that it used.
-    pub fn sleep<T>(
-        &self,
-        me: &Arc<Sleeper>,
-        tools: &mut Option<T>,
-        has_work: impl FnOnce() -> bool,
-    ) {
-        {
-            let mut stack = lock(&self.0);
-            if has_work() {
-                return;
-            }
-            stack.push(me.clone());
-        }
-        let mut cools = tools.is_some().then(|| Instant::now() + COOLS_AFTER);
-        while !me.woken.swap(false, Ordering::Acquire) {
-            if cools.take_if(|time| *time <= Instant::now()).is_some() {
-                *tools = None;
-                os::release_unused_stack();
-            }
-            threads::park_until(cools);
-        }
+struct Worker {
+    unparker: Unparker,
+    is_idle: bool,
+}
+
+impl Pool {
+    pub fn size(&self) -> usize {
+        *lock(&self.size)
     }
 
-    /// Wakes `count` workers. Returns false if there were not that many.
+    /// Starts workers until there are `wanted`. If the host refuses a thread, the pool keeps as
+    /// many as leave some for the rest of the process, and returns the host's error.
+    pub fn grow(&self, wanted: usize, work: &Arc<impl Work>) -> io::Result<()> {
+        let mut size = lock(&self.size);
+        if wanted <= *size {
+            return Ok(());
+        }
+        // Several limits apply to threads, and only starting the spare ones shows that they fit.
+        let mut started = Vec::new();
+        let result = (*size..wanted + SPARE_THREADS).try_for_each(|index| {
+            let (workers, work, parker) = (self.workers.clone(), work.clone(), Parker::new());
+            let unparker = parker.unparker().clone();
+            let run = move || run_worker(index, &parker, &workers, &*work);
+            threads::spawn(&format!("poll-{index}"), run)
+                .map(|thread| started.push((thread, unparker)))
+        });
+        let total = *size + started.len();
+        let spare = if result.is_ok() { SPARE_THREADS } else { SPARE_THREADS.min(total / 2) };
+        let new_size = (total - spare).clamp(*size, wanted);
+        let surplus = started.split_off(new_size - *size);
+
+        let mut workers = lock(&self.workers);
+        workers
+            .all
+            .extend(started.into_iter().map(|(_, unparker)| Worker { unparker, is_idle: true }));
+        workers.idle.splice(..0, (*size..new_size).rev());
+        drop(workers);
+        *size = new_size;
+        for (thread, unparker) in surplus {
+            unparker.unpark();
+            let _ = thread.join();
+        }
+        if new_size == wanted { Ok(()) } else { result }
+    }
+
+    /// Wakes `count` workers. Returns false if not that many were idle.
     pub fn wake(&self, count: usize) -> bool {
         (0..count).all(|_| {
-            let Some(sleeper) = lock(&self.0).pop() else { return false };
-            sleeper.woken.store(true, Ordering::Release);
-            sleeper.thread.unpark();
-            true
+            let unparker = lock(&self.workers).pop_idle();
+            unparker.inspect(|unparker| unparker.unpark()).is_some()
         })
+    }
+}
+
+impl Workers {
+    fn pop_idle(&mut self) -> Option<Unparker> {
+        let worker = &mut self.all[self.idle.pop()?];
+        worker.is_idle = false;
+        Some(worker.unparker.clone())
+    }
+
+    /// Makes a worker idle unless there is a job. Returns whether it is idle.
+    fn rest(&mut self, index: usize, work: &impl Work) -> bool {
+        // Asked under the lock, so that a job which comes meanwhile finds this worker on the stack.
+        if !self.all[index].is_idle && !work.has_job() {
+            self.all[index].is_idle = true;
+            self.idle.push(index);
+        }
+        self.all[index].is_idle
+    }
+}
+
+#[inline(never)]
+fn run_worker(index: usize, parker: &Parker, workers: &Mutex<Workers>, work: &impl Work) {
+    os::stop_preempting();
+    os::release_unused_stack();
+    parker.park();
+    if index >= lock(workers).all.len() {
+        return;
+    }
+    // `None` until the first job: most workers of a healthy fleet never get one.
+    let mut buffers = None;
+    let mut free_at = Instant::now();
+    loop {
+        if !lock(workers).rest(index, work) {
+            work.run_jobs(buffers.get_or_insert_default());
+            free_at = Instant::now() + FREE_MEMORY_AFTER;
+        } else if buffers.is_none() {
+            parker.park();
+        } else if Instant::now() < free_at {
+            parker.park_deadline(free_at);
+        } else {
+            buffers = None;
+            os::release_unused_stack();
+        }
     }
 }

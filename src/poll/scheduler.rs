@@ -1,4 +1,4 @@
-//! The scheduler thread, the workers, and the queue between them.
+//! The scheduler thread, the queue of jobs, and what a worker does with one.
 
 use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -7,28 +7,26 @@ use std::time::{Duration, Instant, SystemTime};
 
 use crossbeam_channel::{Receiver, Sender};
 
-use super::pool::{IdleWorkers, Sleeper};
-use super::ramp::{Added, Ramp};
+use super::output::Output;
+use super::pool::{Pool, Work};
 use super::state_log::StateLog;
-use crate::config::{Endpoint, Polling};
-use crate::device::{Connection, Fetcher};
-use crate::message::Sample;
-use crate::os;
+use super::wake_policy::{NewJobs, WakePolicy};
+use crate::config::Polling;
+use crate::device::{Attempt, Connection, Fetcher, MAX_IDLE};
 use crate::ring::Ring;
 use crate::schedule::{Changes, Gap, Job, Schedule};
 use crate::status::{EndpointStatus, Failure, Outcome, PollStatus};
 use crate::threads::{self, lock};
 
-pub struct Poller {
+pub struct Poller<O = Ring> {
     state: Mutex<State>,
     /// Signalled when the last running poll ends during a stop.
     quiet: Condvar,
     /// Bounded by the fleet: a device has at most one job here. Jobs that backpressure holds stay
     /// in it, which keeps their order.
     queue: (Sender<Job>, Receiver<Job>),
-    idle: IdleWorkers,
-    workers: Mutex<usize>,
-    ring: Arc<Ring>,
+    pool: Pool,
+    output: Arc<O>,
 }
 
 struct State {
@@ -39,8 +37,8 @@ struct State {
     stopping: bool,
 }
 
-impl Poller {
-    pub fn new(polling: &Polling, ring: Arc<Ring>) -> Arc<Self> {
+impl<O: Output> Poller<O> {
+    pub fn new(polling: &Polling, output: Arc<O>) -> Arc<Self> {
         let schedule = Schedule::new(polling, Instant::now());
         Arc::new(Self {
             state: Mutex::new(State {
@@ -51,35 +49,36 @@ impl Poller {
             }),
             quiet: Condvar::new(),
             queue: crossbeam_channel::unbounded(),
-            idle: IdleWorkers::default(),
-            workers: Mutex::new(0),
-            ring,
+            pool: Pool::default(),
+            output,
         })
     }
 
-    /// Starts workers until there are `size`. Those that started stay if a later one cannot.
+    /// See [`Pool::grow`].
     pub fn grow_pool(self: &Arc<Self>, size: usize) -> io::Result<()> {
-        let mut workers = lock(&self.workers);
-        while *workers < size {
-            let poller = self.clone();
-            threads::spawn(&format!("poll-{workers}"), move || poller.work())?;
-            *workers += 1;
-        }
-        Ok(())
+        let result = self.pool.grow(size, self);
+        self.output.scheduler().wake();
+        result
     }
 
     pub fn pool_size(&self) -> usize {
-        *lock(&self.workers)
+        self.pool.size()
+    }
+
+    /// Polls each endpoint once, with no retry.
+    pub fn begin_once(&self) {
+        lock(&self.state).schedule.begin_once(Instant::now());
+        self.output.scheduler().wake();
     }
 
     pub fn begin(&self) {
         lock(&self.state).schedule.begin(Instant::now());
-        self.ring.scheduler.wake();
+        self.output.scheduler().wake();
     }
 
     pub fn configure(&self, polling: &Polling) -> Changes {
         let changes = lock(&self.state).schedule.configure(polling, Instant::now());
-        self.ring.scheduler.wake();
+        self.output.scheduler().wake();
         changes
     }
 
@@ -90,7 +89,7 @@ impl Poller {
         state.stopping = true;
         let busy = |state: &mut State| state.schedule.running() > 0;
         drop(self.quiet.wait_timeout_while(state, grace, busy));
-        self.ring.scheduler.wake();
+        self.output.scheduler().wake();
         lock(&self.state).schedule.running()
     }
 
@@ -104,7 +103,7 @@ impl Poller {
 
     /// Logs the summaries that are due, and returns a gap that has closed. A stop ends both.
     pub fn take_news(&self, now: Instant) -> Option<Gap> {
-        let holding = self.ring.is_holding();
+        let holding = self.output.is_holding();
         let (summary, gap) = {
             let State { schedule, state_log, stopping, .. } = &mut *lock(&self.state);
             let skips = &mut schedule.skips;
@@ -121,10 +120,10 @@ impl Poller {
     /// The scheduler thread: queues what is due, and wakes as few workers as will do.
     #[inline(never)]
     pub fn run_scheduler(&self) {
-        self.ring.scheduler.claim();
-        let mut ramp = Ramp::default();
+        self.output.scheduler().claim();
+        let mut policy = WakePolicy::default();
         loop {
-            let held = self.ring.take_was_holding();
+            let held = self.output.take_was_holding();
             let mut state = lock(&self.state);
             if state.stopping {
                 return;
@@ -136,54 +135,38 @@ impl Poller {
             let alarm = state.alarm;
             drop(state);
 
-            let wake = ramp.workers_to_wake(now, self.queue.1.len(), added);
-            if self.ring.is_holding() || !self.idle.wake(wake) {
-                ramp.rest();
+            let wake = policy.workers_to_wake(now, self.queue.1.len(), added);
+            if self.output.is_holding() || !self.pool.wake(wake) {
+                policy.stop_checking();
             }
-            threads::park_until(alarm.into_iter().chain(ramp.next_check()).min());
+            threads::park_until(alarm.into_iter().chain(policy.next_check()).min());
         }
     }
 
+    // Not inlined, so that an idle worker's stack stays within its first pages.
     #[inline(never)]
-    fn work(&self) {
-        let me = Sleeper::current();
-        os::stop_preempting();
-        os::release_unused_stack();
-        // Made at the first job: most workers of a healthy fleet never get one.
-        let mut fetcher = None;
-        loop {
-            self.idle
-                .sleep(&me, &mut fetcher, || !self.queue.1.is_empty() && !self.ring.is_holding());
-            while !self.ring.is_holding()
-                && let Ok(job) = self.queue.1.try_recv()
-            {
-                self.poll(job, &mut fetcher);
-            }
-        }
-    }
-
-    // Kept out of `work`, so that an idle worker's stack stays within its first pages.
-    #[inline(never)]
-    fn poll(&self, job: Job, fetcher: &mut Option<Box<Fetcher>>) {
+    fn poll(&self, job: Job, fetcher: &mut Fetcher) {
         let mut state = lock(&self.state);
-        let Some((endpoint, mut connection)) = state.schedule.start(&job, Instant::now()) else {
-            return self.hand_on(&mut state);
+        let started = Instant::now();
+        let Some((endpoint, mut connection)) = state.schedule.start(&job, started) else {
+            return self.after_poll(&mut state);
         };
+        let may_reuse = state.schedule.is_device_due_within(&job, started, MAX_IDLE);
         drop(state);
 
         let _busy = threads::busy("polling", &endpoint.url);
-        let outcome =
-            match contain_panic(fetcher, |fetcher| fetcher.fetch(&endpoint, &mut connection).body) {
-                Ok(body) => self.collect(&endpoint, body),
-                Err(failure) => {
-                    log::debug!("Attempt on {} failed: {}", endpoint.title(), failure.cause);
-                    Outcome::Failed(failure, SystemTime::now())
-                }
-            };
-        let cause = match &outcome {
-            Outcome::Failed(failure, _) => Some(failure.cause.clone()),
-            Outcome::Sample { .. } => None,
+        let attempt = contain_panic(|| fetcher.fetch(&endpoint, &mut connection));
+        let timestamp = SystemTime::now();
+        if !may_reuse {
+            connection.close();
+        }
+        let (outcome, cause) = match &attempt.body {
+            Ok(body) => (Outcome::Sample { size: body.len(), timestamp }, None),
+            Err(failure) => {
+                (Outcome::Failed(failure.clone(), timestamp), Some(failure.cause.clone()))
+            }
         };
+        self.output.take(&endpoint, attempt, timestamp, started.elapsed());
 
         let mut state = lock(&self.state);
         let now = Instant::now();
@@ -191,31 +174,24 @@ impl Poller {
         if let Some((level, line)) = state.state_log.note(&endpoint, change, cause, now) {
             log::log!(level, "{line}");
         }
-        self.hand_on(&mut state);
-    }
-
-    fn collect(&self, endpoint: &Endpoint, body: Vec<u8>) -> Outcome {
-        let (size, timestamp) = (body.len(), SystemTime::now());
-        let source = endpoint.source.clone();
-        self.ring.push(Sample { source, body, timestamp, completed: Instant::now() });
-        Outcome::Sample { size, timestamp }
+        self.after_poll(&mut state);
     }
 
     /// Passes on what the end of a poll has set off: the device's next job, a retry, a stop.
-    fn hand_on(&self, state: &mut State) {
+    fn after_poll(&self, state: &mut State) {
         self.enqueue(state);
         let next = state.schedule.next_timer();
         if next.is_some_and(|next| state.alarm.is_none_or(|alarm| next < alarm)) {
             state.alarm = next;
-            self.ring.scheduler.wake();
+            self.output.scheduler().wake();
         }
         if state.stopping {
             self.quiet.notify_all();
         }
     }
 
-    fn enqueue(&self, state: &mut State) -> Added {
-        let mut added = Added::default();
+    fn enqueue(&self, state: &mut State) -> NewJobs {
+        let mut added = NewJobs::default();
         for job in state.schedule.take_ready() {
             added.count(job.took_before);
             self.queue.0.send(job).expect("the poller holds the receiver");
@@ -224,16 +200,26 @@ impl Poller {
     }
 }
 
-/// A panic counts as a failed attempt. The worker lives on, with a new fetcher.
-pub(super) fn contain_panic(
-    fetcher: &mut Option<Box<Fetcher>>,
-    fetch: impl FnOnce(&mut Fetcher) -> Result<Vec<u8>, Failure>,
-) -> Result<Vec<u8>, Failure> {
-    catch_unwind(AssertUnwindSafe(|| fetch(fetcher.get_or_insert_default()))).unwrap_or_else(
-        |panic| {
-            *fetcher = None;
-            let message = crate::text::excerpt(threads::panic_message(&*panic));
-            Err(Failure::new(format!("internal error: {message}")))
-        },
-    )
+impl<O: Output> Work for Poller<O> {
+    type Buffers = Fetcher;
+
+    fn has_job(&self) -> bool {
+        !self.queue.1.is_empty() && !self.output.is_holding()
+    }
+
+    fn run_jobs(&self, fetcher: &mut Fetcher) {
+        while !self.output.is_holding()
+            && let Ok(job) = self.queue.1.try_recv()
+        {
+            self.poll(job, fetcher);
+        }
+    }
+}
+
+/// A panic counts as a failed attempt, and the worker goes on.
+pub(super) fn contain_panic(fetch: impl FnOnce() -> Attempt) -> Attempt {
+    catch_unwind(AssertUnwindSafe(fetch)).unwrap_or_else(|panic| {
+        let message = crate::text::excerpt(threads::panic_message(&*panic));
+        Failure::new(format!("internal error: {message}")).into()
+    })
 }

@@ -53,6 +53,10 @@ impl<C: Default> Schedule<C> {
         leaving.values().for_each(|&id| self.endpoints[id].removed = true);
         for (_, device) in &mut self.devices {
             device.turns.retain(|id| self.endpoints[id].is_polled());
+            device.enabled.clear();
+        }
+        for &id in self.listed.iter().filter(|&&id| self.endpoints[id].is_polled()) {
+            self.devices[self.endpoints[id].device].enabled.push(id);
         }
         for id in old_list {
             if self.endpoints[id].removed {
@@ -111,6 +115,7 @@ impl<C: Default> Schedule<C> {
                 turns,
                 connection: C::default(),
                 endpoints: 0,
+                enabled: Vec::new(),
             })
         });
         self.devices[device].endpoints += 1;

@@ -54,6 +54,8 @@ pub struct Schedule<C> {
     rate_limit: RateLimit,
     epoch: Instant,
     polling: bool,
+    /// False if each endpoint is polled only once.
+    repeats: bool,
     running: usize,
     pub skips: Skips,
     failed_attempts: u64,
@@ -98,7 +100,10 @@ struct DeviceEntry<C> {
     device: Device,
     turns: Turns,
     connection: C,
+    /// With the removed ones whose poll is finishing.
     endpoints: usize,
+    /// Those that are polled.
+    enabled: Vec<EndpointId>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -120,6 +125,7 @@ impl<C: Default> Schedule<C> {
             rate_limit: polling.rate_limit,
             epoch: now,
             polling: false,
+            repeats: true,
             running: 0,
             skips: Skips::default(),
             failed_attempts: 0,
@@ -137,6 +143,14 @@ impl<C: Default> Schedule<C> {
             grid.postpone(waited);
             let first = grid.tick_from(now);
             self.set_timer(id, Some(first));
+        }
+    }
+
+    /// Makes every endpoint due now, and never again.
+    pub fn begin_once(&mut self, now: Instant) {
+        (self.polling, self.repeats) = (true, false);
+        for id in self.listed.clone() {
+            self.open_poll(id, now, now);
         }
     }
 
@@ -187,6 +201,15 @@ impl<C: Default> Schedule<C> {
         let device = &mut self.devices[entry.device];
         device.turns.started(now, spacing);
         Some((entry.endpoint.clone(), std::mem::take(&mut device.connection)))
+    }
+
+    /// Whether the device of a started `job` has another poll within `time`, if this one succeeds.
+    pub fn is_device_due_within(&self, job: &Job, now: Instant, time: Duration) -> bool {
+        let enabled = &self.devices[self.endpoints[job.id].device].enabled;
+        enabled.iter().map(|&id| &self.endpoints[id]).any(|entry| {
+            let next = entry.next.unwrap_or_else(|| entry.grid.tick_after(now));
+            next < now + time || entry.poll == Some(Stage::Waiting)
+        })
     }
 
     /// Ends a started job. Returns the endpoint's state before and after it.
@@ -300,7 +323,7 @@ impl<C: Default> Schedule<C> {
 
     fn set_timer(&mut self, id: EndpointId, time: Option<Instant>) {
         let entry = &mut self.endpoints[id];
-        let time = time.filter(|_| self.polling && entry.is_polled());
+        let time = time.filter(|_| self.polling && self.repeats && entry.is_polled());
         if let Some(old) = std::mem::replace(&mut entry.next, time) {
             self.timers.remove(&(old, Timer::Endpoint(id)));
         }

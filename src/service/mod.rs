@@ -22,7 +22,7 @@ use crate::send::{Courier, Keeper, Spool};
 use crate::status::{Phase, Snapshot};
 use crate::threads::{self, lock};
 use crate::{os, text};
-pub use limits::{files_needed, require_files};
+pub use limits::{files_needed, grow_pool, require_files};
 use monitor::{Look, Monitor};
 use parts::Parts;
 pub use signals::{Notices, raise_stop};
@@ -65,7 +65,9 @@ impl Service {
         let parts = Arc::new(Parts::new(&config, spool));
         let address = health::serve(config.health.address, parts.clone())?;
         log::info!(target: ANNOUNCE, "Health is at http://{address}/health");
-        limits::grow_pool(&parts.poller, config.polling.pool_size())?;
+        if let Some(warning) = limits::grow_pool(&parts.poller, config.polling.pool_size())? {
+            log::warn!("{warning}");
+        }
         let (sender, keeper) = spawn_threads(&config, &parts, keeper, &notices)
             .map_err(|error| format!("cannot start a thread: {}", text::cause(&error)))?;
         Ok(Self {

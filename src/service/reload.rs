@@ -44,9 +44,7 @@ fn prepare(old: &Config, parts: &Parts) -> Result<Config, Vec<String>> {
             .map(|key| format!("{key}: this change needs a restart"))
             .collect());
     }
-    limits::require_files(limits::files_needed(&new.polling))
-        .and_then(|()| limits::grow_pool(&parts.poller, new.polling.pool_size()))
-        .map_err(|problem| vec![problem])?;
+    limits::require_files(limits::files_needed(&new.polling)).map_err(|problem| vec![problem])?;
     Ok(new)
 }
 
@@ -54,7 +52,11 @@ fn apply(new: &Config, parts: &Parts) {
     log::set_max_level(new.logging.level);
     let changes = parts.poller.configure(&new.polling);
     // A removed device that hangs keeps its worker until the timeout, and must delay no other.
-    let _ = limits::grow_pool(&parts.poller, new.polling.pool_size_for(changes.devices));
+    if let Ok(Some(warning)) =
+        limits::grow_pool(&parts.poller, new.polling.pool_size_for(changes.devices))
+    {
+        log::warn!("{warning}");
+    }
     let (path, fleet) = (new.path.display(), new.polling.describe());
     let (added, removed) = (changes.added.len(), changes.removed.len());
     log::info!(target: ANNOUNCE, "Reloaded {path}: {fleet}; {added} added, {removed} removed");

@@ -70,7 +70,7 @@ fn without_kept_connections_only_the_workers_need_files() {
         files_needed(&config(settings).polling)
     });
 
-    assert_eq!(needed, [64 + 3, 64 + 1]);
+    assert_eq!(needed, [128 + 3, 128 + 1]);
 }
 
 /// Verifies: Arch-5, Norm-3

@@ -19,7 +19,7 @@ fn the_request_is_one_write_with_capitalised_names_and_asks_for_no_compression()
             let mut words = line.split_once(':').unwrap().0.split('-');
             assert!(words.all(|word| word.starts_with(char::is_uppercase)), "{line}");
         }
-        assert_lacks(&head, "gzip");
+        assert!(lines.contains(&"Accept-Encoding: identity"), "{head}");
         assert_lacks(&head, "authorization");
     }
 }
@@ -206,4 +206,37 @@ fn proxy_variables_are_ignored_for_devices_and_for_the_core() {
     core.wait_for_fresh_sample(&device);
 
     assert_eq!(proxy.connections(), 0);
+}
+
+/// Verifies: FR-14, FR-19
+#[test]
+fn a_connection_that_gave_an_odd_framing_is_not_reused() {
+    let odd_framing = Device::always(Reply::raw("HTTP/1.1 200 OK\r\nContent-Length: +2\r\n\r\n42"));
+    let (core, odd_header) =
+        (Core::start(), Device::always(Reply::with_head("HTTP/1.1 200 OK\r\nhi", "42")));
+    let mut hsp = Site::new(&core, [&odd_framing, &odd_header]).start();
+    odd_framing.wait_for_polls(4);
+    odd_header.wait_for_polls(4);
+    hsp.stop();
+
+    assert_eq!((odd_framing.connections(), odd_header.connections()), (odd_framing.polls(), 1));
+    assert!(!odd_framing.had_two_connections_at_once());
+}
+
+/// Verifies: FR-19
+#[test]
+fn a_connection_that_would_be_idle_for_too_long_is_closed_at_once() {
+    let core = Core::start();
+    // A reload tries a failing endpoint at once, wherever its first tick is.
+    let device = Device::scripted(|visit| match visit.number {
+        0 => Reply::status("503 Booting"),
+        _ => Reply::ok("ready"),
+    });
+    let hsp = Site::new(&core, [&device]).with("http_polling.retry_delay_seconds", 600).start();
+    hsp.wait_for_state(&device.url(), "retrying");
+
+    hsp.reload(|site| site.with("http_polling.interval_seconds", 3600));
+
+    hsp.wait_for_state(&device.url(), "ok");
+    wait_until("the close", || !device.is_connected());
 }

@@ -73,14 +73,19 @@ fn a_hard_limit_on_open_files_that_is_too_low_ends_the_start() {
 
 /// Verifies: NFR-1, FR-12
 #[test]
-fn a_pool_that_cannot_be_started_ends_the_start() {
-    let (core, device) = (Core::start(), Device::counting());
-    let site = Site::new(&core, [&device]).with("http_polling.workers", 4096);
-
+fn a_host_that_allows_fewer_workers_gets_fewer_and_a_warning() {
     // Root is exempt from the limit on threads, but not from that on memory for their stacks.
-    let outcome = Process::spawn(site.command_after("ulimit -d 200000")).outcome();
+    let limits = [("memory", "ulimit -d 200000"), ("open files", "ulimit -n 200")];
+    for_each_case(limits.map(|limit| (limit.0, limit)), |(cause, limit)| {
+        let (core, device) = (Core::start(), Device::counting());
+        let site = Site::new(&core, [&device]).with("http_polling.workers", 4096);
 
-    assert_says(&outcome.expect(1), &["threads", "4096", "ulimit -d"]);
+        let hsp = site.start_by(site.command_after(limit));
+
+        hsp.wait_for_log(&["WARN", "of 4096 workers", cause]);
+        core.wait_for_fresh_sample(&device);
+        assert!((50..200).contains(&hsp.process.threads_named("poll-")));
+    });
 }
 
 /// Verifies: Arch-5, Norm-3

@@ -218,14 +218,14 @@ fn fewer_workers_need_a_restart_and_a_flood_of_reloads_ends_with_the_last_file()
 
 /// Verifies: NFR-1, Arch-5
 #[test]
-fn under_a_limit_on_memory_a_pool_that_is_too_large_is_refused_and_hsp_goes_on() {
+fn under_a_limit_on_memory_a_reload_grows_the_pool_as_far_as_it_can() {
     let (core, device) = (Core::start(), Device::counting());
     let site = Site::new(&core, [&device]);
     let hsp = site.start_by(site.command_after("ulimit -d 1000000"));
 
     hsp.reload(|site| site.with("http_polling.workers", 4096));
 
-    hsp.wait_for_log(&["refused", "4096 threads", "ulimit -d"]);
+    hsp.wait_for_log(&["WARN", "of 4096 workers", "ulimit -d"]);
     core.wait_for_fresh_sample(&device);
-    assert_eq!(hsp.process.threads_named("poll-"), 1);
+    assert!((1000..1800).contains(&hsp.process.threads_named("poll-")));
 }

@@ -208,3 +208,42 @@ fn a_limit_that_a_device_shares_spaces_its_endpoints() {
     bench.finish(running, GOOD, 0.8);
     assert_eq!(bench.run_well(0.8, 2.0), "a/2@1.3");
 }
+
+/// Verifies: FR-19
+#[test]
+fn a_single_round_polls_each_endpoint_once_even_if_it_fails() {
+    let mut bench = Bench(Schedule::new(&polling("a b a/2", json!({})), at(0.0)));
+    bench.0.begin_once(at(0.0));
+
+    assert_eq!(bench.run(0.0, 600.0, |_| super::refused()), "a@0 b@0 a/2@0");
+}
+
+/// Verifies: FR-19
+#[test]
+fn a_device_is_due_soon_if_any_of_its_endpoints_is() {
+    let is_due_soon = |own_interval: f64, other: &str| {
+        let endpoints = json!([
+            { "url": "http://a", "interval_seconds": own_interval },
+            { "url": other, "interval_seconds": 60 },
+        ]);
+        let polling =
+            crate::testing::config(json!({ "http_polling.endpoints": endpoints })).polling;
+        let mut bench = Bench(Schedule::new(&polling, at(0.0)));
+        bench.0.begin(at(0.0));
+        bench.run_well(0.0, 100.0);
+        loop {
+            let time = crate::testing::seconds_of(bench.0.next_timer().unwrap()) + 0.001;
+            for job in bench.queue(time, false) {
+                let running = bench.start(job, time).unwrap();
+                if running.name == "a" {
+                    return bench.0.is_device_due_within(&running.job, at(time), secs(90.0));
+                }
+                bench.finish(running, GOOD, time);
+            }
+        }
+    };
+
+    assert!(is_due_soon(89.0, "http://b"));
+    assert!(!is_due_soon(91.0, "http://b"));
+    assert!(is_due_soon(600.0, "http://a/2"));
+}

@@ -17,13 +17,13 @@ const GROWTH: usize = 4;
 
 /// Jobs that have just been queued.
 #[derive(Clone, Copy, Default)]
-pub struct Added {
+pub struct NewJobs {
     jobs: usize,
     work: Duration,
 }
 
 #[derive(Default)]
-pub struct Ramp {
+pub struct WakePolicy {
     check: Option<Check>,
 }
 
@@ -35,7 +35,7 @@ struct Check {
     woken: usize,
 }
 
-impl Added {
+impl NewJobs {
     pub fn count(&mut self, took_before: Duration) {
         self.jobs += 1;
         self.work += took_before.clamp(QUICKEST_POLL, START_WITHIN);
@@ -55,11 +55,11 @@ impl Check {
     }
 }
 
-impl Ramp {
+impl WakePolicy {
     /// The number of workers to wake for a queue of `queued` jobs, the `added` ones included.
-    pub fn workers_to_wake(&mut self, now: Instant, queued: usize, added: Added) -> usize {
+    pub fn workers_to_wake(&mut self, now: Instant, queued: usize, added: NewJobs) -> usize {
         if queued == 0 {
-            self.rest();
+            self.stop_checking();
             return 0;
         }
         let (check, wanted) = match &mut self.check {
@@ -80,7 +80,7 @@ impl Ramp {
     }
 
     /// Stops checking, while the queue is held or no worker is idle.
-    pub fn rest(&mut self) {
+    pub fn stop_checking(&mut self) {
         self.check = None;
     }
 
