@@ -72,7 +72,7 @@ fn a_device_that_a_running_hsp_polls_is_left_alone_unless_forced() {
     let url = device.url() + "/unlisted";
     let probed = || device.visits().iter().any(|visit| visit.path().ends_with("/unlisted"));
 
-    assert_says(&hsp.site.run(&["probe", &url]).expect(0), &["--force"]);
+    assert_says(&hsp.site.run(&["probe", &url]).expect(1), &["Nothing probed", "--force"]);
     assert!(!probed());
 
     hsp.site.run(&["probe", "--force", &url]).expect(0);
@@ -124,7 +124,7 @@ fn probe_opens_no_second_stream_beside_a_running_hsp() {
     let hsp = Site::new(&core, [&device]).start();
     core.wait_for_fresh_sample(&device);
 
-    assert_line(&hsp.site.run(&["probe"]).expect(0), &["left alone", "Core"]);
+    assert_line(&hsp.site.run(&["probe"]).expect(1), &["left alone", "Core"]);
 
     assert_eq!((core.streams(), device.connections()), (1, 1));
 }
@@ -149,4 +149,43 @@ fn a_url_can_be_probed_with_no_configuration_but_not_with_a_bad_one() {
 
     site.write("cwd/hsp.json", "{ half saved");
     assert_says(&probe().expect(1), &["line 1"]);
+}
+
+#[test]
+fn bodies_are_saved_and_oddities_names_and_groups_are_shown() {
+    let core = Core::start();
+    let odd =
+        Device::always(Reply::raw("HTTP/1.1 200 OK\r\nbooting\r\nContent-Length : 2\r\n\r\n42"));
+    let (missing, paused) = (Device::always(Reply::status("404 No")), Device::counting());
+    let site = Site::new(&core, [])
+        .with_endpoint(json!({ "url": odd.url(), "name": "Pump", "group": "Line 3" }))
+        .with_endpoint(json!({ "url": missing.url(), "name": "Press" }))
+        .with_endpoint(json!({ "url": paused.url(), "enabled": false }));
+    let out = site.path("bodies");
+
+    let printed = site.run(&["probe", "--out", out.to_str().unwrap()]).expect(1);
+
+    assert_line(&printed, &["200", "Pump", "Line 3", &odd.url()]);
+    assert_line(&printed, &["Press", &missing.url()]);
+    assert_line(&printed, &["note", "skipped"]);
+    assert_line(&printed, &["note", "oddly spaced"]);
+    assert_line(&printed, &["Left alone", "1 endpoint", "enabled"]);
+    let files =
+        std::fs::read_dir(out).unwrap().map(|file| std::fs::read(file.unwrap().path()).unwrap());
+    assert_eq!((Vec::from_iter(files), paused.polls()), (vec![b"42".to_vec()], 0));
+
+    site.run(&["probe", &paused.url()]).expect(0);
+    assert_says(&site.run(&["probe", "--out", "/proc/none"]).expect(1), &["cannot save", "--out"]);
+    assert_eq!(paused.polls(), 1);
+}
+
+#[test]
+fn the_notes_of_many_endpoints_are_counted() {
+    let (core, device) = (Core::start(), Device::always(Reply::with_head("HTTP/1.1  200 OK", "1")));
+    let urls = Vec::from_iter((0..30).map(|n| format!("{}/{n}", device.url())));
+
+    let printed =
+        Site::new(&core, []).with("http_polling.endpoints", urls).run(&["probe"]).expect(0);
+
+    assert_says(&printed, &["30  note: the status line", "and 27 more"]);
 }
