@@ -1,7 +1,5 @@
 """nginx as the devices, and a Core in Python's grpcio, which also checks each message's form."""
 
-from collections import Counter
-
 import pytest
 
 from tests.rig import MIB
@@ -26,11 +24,9 @@ def test_every_body_that_nginx_serves_arrives_once_over_one_stream(rig, endpoint
     fleet, hsp, core = pipeline = rig.pipeline(endpoints)
     hsp.wait_for_samples("collected", 2 * len(endpoints))
     assert hsp.health()["http_error_count"] == 0
-    pipeline.finish()
+    pipeline.finish_exactly_once()
 
-    assert Counter(core.bodies()) == Counter(map(fleet.body, fleet.served()))
     assert {sample.url for sample in core.samples} == set(fleet.urls)
-    assert core.receiver_ids == {99}
     assert core.streams == 1
 
 

@@ -5,18 +5,17 @@ import time
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from enum import Enum, auto
-from types import SimpleNamespace
 from typing import Self
 
 import grpc
-from google.protobuf.message import Message
 
-from tests.rig.messages import Sample, decode, stubs
+from tests.rig.definitions import BUILT_IN, REASON, Definition
+from tests.rig.messages import Sample, decode
 from tests.rig.ports import LOCALHOST, claim_port
 
 
 class Fault(Enum):
-    """What the Core does with one request. It accepts nothing more on that stream."""
+    """What the Core does with one request."""
 
     ABORT = auto()
     ACCEPT_THEN_ABORT = auto()
@@ -26,15 +25,16 @@ class Fault(Enum):
 
 
 class Core:
-    """Keeps what it has accepted across its restarts."""
+    """Keeps what it has accepted across its restarts. A wrong request fails the test."""
 
-    def __init__(self) -> None:
+    def __init__(self, definition: Definition = BUILT_IN) -> None:
+        self.definition = definition
         self.port = claim_port()
         self.samples: list[Sample] = []
         self.request_sizes: list[int] = []
-        self.receiver_ids: set[int] = set()
         self.malformed: list[ValueError] = []
         self.streams = 0
+        self.peers: set[str] = set()
         self.next_fault: Fault | None = None
         self.samples_per_second = float("inf")
         # While this is clear, the Core reads no further request.
@@ -54,8 +54,9 @@ class Core:
         self._handlers = ThreadPoolExecutor(max_workers=16)
         self._server = grpc.server(self._handlers, options=list((options or {}).items()))
         if has_method:
-            servicer = SimpleNamespace(Transfer=self._transfer)
-            stubs().add_TransferServiceServicer_to_server(servicer, self._server)
+            service, method = self.definition.method.split("/")
+            handler = grpc.method_handlers_generic_handler(service, {method: self._handler()})
+            self._server.add_generic_rpc_handlers([handler])
         self._server.add_insecure_port(f"{LOCALHOST}:{self.port}")
         self.reading.set()
         self._server.start()
@@ -69,18 +70,34 @@ class Core:
     def bodies(self) -> list[tuple[str, bytes]]:
         return [sample.body for sample in self.samples]
 
+    def _handler(self) -> grpc.RpcMethodHandler:
+        def first_response(requests: Iterator[bytes], context: grpc.ServicerContext) -> bytes:
+            responses = list(self._transfer(requests, context))
+            return (
+                responses[0] if responses else self.definition.response(self.definition.acceptance)
+            )
+
+        return {
+            "BIDI_STREAMING": grpc.stream_stream_rpc_method_handler(self._transfer),
+            "CLIENT_STREAMING": grpc.stream_unary_rpc_method_handler(first_response),
+            "UNARY": grpc.unary_unary_rpc_method_handler(
+                lambda request, context: first_response(iter([request]), context)
+            ),
+        }[self.definition.shape]
+
     def _transfer(
-        self, requests: Iterator[Message], context: grpc.ServicerContext
-    ) -> Iterator[Message]:
-        response = stubs().collector__pb2.TransferResponse
+        self, requests: Iterator[bytes], context: grpc.ServicerContext
+    ) -> Iterator[bytes]:
+        definition = self.definition
         self.streams += 1
+        self.peers.add(context.peer())
         for request in requests:
             fault, self.next_fault = self.next_fault, None
             if fault in (None, Fault.ACCEPT_THEN_ABORT):
                 self._accept(request)
             match fault:
                 case None:
-                    yield response(response_code=0)
+                    yield definition.response(definition.acceptance)
                 case Fault.ABORT | Fault.ACCEPT_THEN_ABORT:
                     context.abort(grpc.StatusCode.INTERNAL, "a scripted fault")
                 case Fault.END_STREAM:
@@ -88,18 +105,18 @@ class Core:
                 case Fault.NEVER_ACKNOWLEDGE:
                     for _ in requests:
                         pass
+                case Fault.REFUSE if definition.refusal is None:
+                    context.abort(grpc.StatusCode.INVALID_ARGUMENT, REASON)
                 case Fault.REFUSE:
-                    yield response(response_code=1)
-                    yield from (response(response_code=1) for _ in requests)
+                    yield definition.response(definition.refusal)
             self.reading.wait()
 
-    def _accept(self, request: Message) -> None:
+    def _accept(self, request: bytes) -> None:
         try:
-            samples = decode(request.data)
+            samples = decode(self.definition.data_of(request))
         except ValueError as error:
             self.malformed.append(error)
             raise
         time.sleep(len(samples) / self.samples_per_second)
-        self.receiver_ids.add(request.receiver_id)
-        self.request_sizes.append(request.ByteSize())
+        self.request_sizes.append(len(request))
         self.samples += samples

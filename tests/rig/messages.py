@@ -1,21 +1,12 @@
-"""Reads requests as a Core would, from the proto file and the documented message."""
+"""Reads a request's data as a Core would, from the documented message."""
 
 import base64
 import hashlib
-import importlib
 import json
 import re
-import sys
-import tempfile
 import time
 from datetime import datetime
-from functools import cache
-from types import ModuleType
 from typing import Any, NamedTuple
-
-from grpc_tools import protoc
-
-from tests.rig import REPOSITORY
 
 KEYS = {"plugin_name", "timestamp", "source_endpoint", "data_size", "payload"}
 TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z")
@@ -31,20 +22,6 @@ class Sample(NamedTuple):
     @property
     def body(self) -> tuple[str, bytes]:
         return self.url, self.digest
-
-
-@cache
-def stubs() -> ModuleType:
-    """The generated gRPC module for proto/collector.proto."""
-    with tempfile.TemporaryDirectory() as directory:
-        outputs = [f"--python_out={directory}", f"--grpc_python_out={directory}"]
-        if protoc.main(["protoc", f"-I{REPOSITORY / 'proto'}", *outputs, "collector.proto"]):
-            raise RuntimeError("protoc refused proto/collector.proto")
-        sys.path.append(directory)
-        try:
-            return importlib.import_module("collector_pb2_grpc")
-        finally:
-            sys.path.remove(directory)
 
 
 def decode(data: bytes) -> list[Sample]:
