@@ -2,6 +2,7 @@
 //! a blocked stderr holds up neither polling nor delivery.
 
 mod file;
+mod grpc;
 mod throttle;
 
 use std::io::{self, Write};
@@ -16,6 +17,7 @@ use log::{Level, LevelFilter, Metadata, Record};
 
 use crate::{text, threads};
 use file::LogFile;
+pub use grpc::take_goaway_reason;
 pub use throttle::LogThrottle;
 
 /// The target of the INFO lines that also go to stderr: start, reload and stop.
@@ -53,9 +55,7 @@ pub fn start(directory: &Path, level: LevelFilter) -> Result<(), String> {
         .map_err(|error| format!("cannot start a thread: {}", text::cause(&error)))?;
     QUEUE.get_or_init(|| queue);
     log::set_logger(&Logger).map_err(|error| error.to_string())?;
-    // gRPC reads the level once, and at ERROR it keeps its chatter to itself.
-    log::set_max_level(LevelFilter::Error);
-    grpcio::redirect_log();
+    grpc::redirect();
     log::set_max_level(level);
     panic::set_hook(Box::new(log_panic));
     opened
@@ -83,14 +83,16 @@ struct Logger;
 
 impl log::Log for Logger {
     /// Libraries stay out: their errors reach us as values, and their debug lines show headers.
-    /// gRPC's core, whose target is empty, is heard at the debug level.
+    /// gRPC's core is logged at the debug level.
     fn enabled(&self, metadata: &Metadata) -> bool {
-        let target = metadata.target();
-        target.starts_with("hsp::") || target.is_empty() && log::max_level() >= Level::Debug
+        metadata.target().starts_with("hsp::") || grpc::is_source_of(metadata)
     }
 
     fn log(&self, record: &Record) {
-        if self.enabled(record.metadata()) {
+        if grpc::is_source_of(record.metadata()) {
+            grpc::note(record);
+            log::debug!("gRPC: {}", record.args());
+        } else if self.enabled(record.metadata()) {
             let to_stderr = record.level() <= Level::Warn || record.target() == ANNOUNCE;
             enqueue(record.level(), record.args(), to_stderr);
         }

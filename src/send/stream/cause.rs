@@ -3,8 +3,8 @@
 use grpcio::{RpcStatus, RpcStatusCode};
 
 use super::End;
-use crate::text;
 use crate::wire::Shape;
+use crate::{logging, text};
 
 const MAX_MESSAGE_CHARS: usize = 500;
 const PROXY_LIMITS: &str = "behind nginx, set client_max_body_size 0 and see grpc_read_timeout";
@@ -75,6 +75,9 @@ pub fn is_about_the_request_count(status: &RpcStatus) -> bool {
 }
 
 pub fn unavailable(message: &str) -> String {
+    // After a GOAWAY, the status often says no more than "Socket closed".
+    let goaway = logging::take_goaway_reason();
+    let message = goaway.as_deref().unwrap_or(message);
     // gRPC wraps "Connection refused" in a line about its own layers.
     let reason = match message.find("GOAWAY received") {
         Some(start) => &message[start..],

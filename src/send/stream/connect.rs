@@ -7,12 +7,15 @@ use std::sync::{Arc, LazyLock};
 use std::task::Context;
 use std::time::{Duration, Instant};
 
-use grpcio::ConnectivityState::{self, GRPC_CHANNEL_READY, GRPC_CHANNEL_TRANSIENT_FAILURE};
+use grpcio::ConnectivityState::{
+    self, GRPC_CHANNEL_CONNECTING, GRPC_CHANNEL_READY, GRPC_CHANNEL_TRANSIENT_FAILURE,
+};
 use grpcio::{Channel, ChannelBuilder, EnvBuilder, Environment};
 
 use super::call::{Call, Method, Progress};
 use super::{Route, cause};
 use crate::config::Grpc;
+use crate::logging;
 
 /// Default servers cut off a client that pings more often than every 5 minutes.
 const KEEPALIVE: Duration = Duration::from_secs(360);
@@ -58,6 +61,7 @@ impl Connection {
             .keepalive_time(KEEPALIVE)
             .keepalive_timeout(if grpc.acknowledgements { later } else { earlier })
             .connect(&format!("{scheme}:{address}").replace('%', "%25"));
+        channel.check_connectivity_state(true);
         Self { channel, state_change: None }
     }
 
@@ -67,13 +71,13 @@ impl Connection {
 
     /// False after a GOAWAY, or when the connection is lost.
     pub fn is_ready(&mut self, context: &mut Context) -> bool {
-        self.state(false, context) == GRPC_CHANNEL_READY
+        self.state(context) == GRPC_CHANNEL_READY
     }
 
     /// The context's waker is woken when the state changes.
-    fn state(&mut self, connects: bool, context: &mut Context) -> ConnectivityState {
+    fn state(&mut self, context: &mut Context) -> ConnectivityState {
         loop {
-            let state = self.channel.check_connectivity_state(connects);
+            let state = self.channel.check_connectivity_state(false);
             let watch = || Box::pin(self.channel.wait_for_state_change(state, WATCH_PERIOD)) as _;
             if self.state_change.get_or_insert_with(watch).as_mut().poll(context).is_pending() {
                 return state;
@@ -97,6 +101,8 @@ pub struct Connector {
 impl Connector {
     pub fn start(route: &Route) -> Result<Self, String> {
         route.resolver.refresh()?;
+        // That of an earlier connection would be mistaken for this one's.
+        logging::take_goaway_reason();
         Ok(Self {
             route: route.clone(),
             untried: None,
@@ -116,16 +122,21 @@ impl Connector {
             },
         };
         loop {
-            let states = Vec::from_iter(self.attempts.iter_mut().map(|a| a.state(true, context)));
+            let states = Vec::from_iter(self.attempts.iter_mut().map(|a| a.state(context)));
             if let Some(ready) = states.iter().position(|state| *state == GRPC_CHANNEL_READY) {
                 return Ok(Some(self.attempts.swap_remove(ready)));
             }
-            let all_failed = states.iter().all(|state| *state == GRPC_CHANNEL_TRANSIENT_FAILURE);
+            // An idle channel has connected, and has lost that connection at once.
+            let all_failed = states.iter().all(|state| *state != GRPC_CHANNEL_CONNECTING);
             if !all_failed && now < self.next_attempt {
                 return Ok(None);
             }
             let Some(address) = untried.pop() else {
-                return if all_failed { self.poll_cause(context).map(|()| None) } else { Ok(None) };
+                return match states.first() {
+                    _ if !all_failed => Ok(None),
+                    Some(GRPC_CHANNEL_TRANSIENT_FAILURE) => self.poll_cause(context).map(|()| None),
+                    _ => Err(cause::unavailable("it closed the connection at once")),
+                };
             };
             // Every address gets its turn within half of the timeout.
             let addresses = self.attempts.len() + 1 + untried.len();
@@ -145,11 +156,7 @@ impl Connector {
     fn poll_cause(&mut self, context: &mut Context) -> Result<(), String> {
         let call = match &mut self.failing_call {
             Some(call) => call,
-            none => {
-                let first =
-                    self.attempts.first().ok_or_else(|| cause::unavailable("no address"))?;
-                none.insert(first.call(&self.route.method)?)
-            }
+            none => none.insert(self.attempts[0].call(&self.route.method)?),
         };
         match call.poll(context) {
             None => Ok(()),
