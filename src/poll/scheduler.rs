@@ -93,8 +93,8 @@ impl<O: Output> Poller<O> {
         lock(&self.state).schedule.running()
     }
 
-    pub fn status(&self) -> PollStatus {
-        lock(&self.state).schedule.status(Instant::now())
+    pub fn status(&self, group: Option<&str>) -> PollStatus {
+        lock(&self.state).schedule.status_of(group, Instant::now())
     }
 
     pub fn endpoints(&self) -> Vec<EndpointStatus> {
@@ -123,6 +123,7 @@ impl<O: Output> Poller<O> {
         self.output.scheduler().claim();
         let mut policy = WakePolicy::default();
         loop {
+            threads::heartbeat();
             let held = self.output.take_was_holding();
             let mut state = lock(&self.state);
             if state.stopping {

@@ -6,9 +6,14 @@ use super::Schedule;
 use crate::status::{EndpointState, EndpointStatus, PollStatus};
 
 impl<C: Default> Schedule<C> {
+    #[cfg(test)]
     pub fn status(&self, now: Instant) -> PollStatus {
+        self.status_of(None, now)
+    }
+
+    /// With a `group`, the counts of endpoints are that group's.
+    pub fn status_of(&self, group: Option<&str>, now: Instant) -> PollStatus {
         let mut status = PollStatus {
-            endpoints: self.listed.len(),
             failed_attempts: self.failed_attempts,
             last_success: self.last_success,
             skipped: self.skips.counts,
@@ -18,7 +23,12 @@ impl<C: Default> Schedule<C> {
                 .map_or(Duration::ZERO, |due| now.saturating_duration_since(due)),
             ..PollStatus::default()
         };
-        for history in self.listed.iter().map(|&id| &self.endpoints[id].history) {
+        let entries = self.listed.iter().map(|&id| &self.endpoints[id]);
+        for entry in
+            entries.filter(|entry| group.is_none() || entry.endpoint.group.as_deref() == group)
+        {
+            let history = &entry.history;
+            status.endpoints += 1;
             status.succeeded_recently += usize::from(history.succeeded_recently(now));
             status.failed_recently += usize::from(history.failed_recently(now));
             status.pending += usize::from(history.status.state == EndpointState::Pending);

@@ -33,7 +33,7 @@ impl Parts {
     pub fn new(config: &Config, spool: Spool) -> Self {
         let ring = Arc::new(Ring::new(config.ring_capacity, config.backpressure));
         let path = config.path.display().to_string();
-        let status = ConfigStatus { path, hash: config.hash.clone(), last_reload: None };
+        let status = ConfigStatus { path, hash: config.hash.clone(), ..ConfigStatus::default() };
         Self {
             poller: Poller::new(&config.polling, ring.clone()),
             sender: Sender::new(&config.grpc, ring.clone()),
@@ -47,12 +47,12 @@ impl Parts {
 }
 
 impl Reporter for Parts {
-    fn snapshot(&self) -> Snapshot {
+    fn snapshot_of(&self, group: Option<&str>) -> Snapshot {
         let Facts { phase, dropping, config } = lock(&self.facts).clone();
         let (books, ring) = self.ring.status();
         Snapshot::from(Observations {
             uptime: self.started.elapsed(),
-            polls: self.poller.status(),
+            polls: self.poller.status(group),
             max_failed_percent: self.max_failed_percent,
             stream: self.sender.status(),
             spool: self.spool.status(),
