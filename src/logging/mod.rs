@@ -40,16 +40,14 @@ pub fn path_in(directory: &Path) -> PathBuf {
     directory.join("hsp.log")
 }
 
-/// Starts the log in `directory`. If that cannot be used, stderr still gets its lines.
-pub fn start(directory: &Path, level: LevelFilter) -> Result<(), String> {
-    let (file, opened) = match LogFile::open(directory) {
-        Ok(file) => (Some(file), Ok(())),
-        Err(error) => {
-            let path = path_in(directory);
-            let cause = text::cause(&error);
-            (None, Err(format!("cannot log to {}: {cause}; set logging.directory", path.display())))
-        }
-    };
+/// Starts the log in `directory`, and returns its path. If that cannot be used, stderr still gets
+/// its lines.
+pub fn start(directory: &Path, level: LevelFilter) -> Result<PathBuf, String> {
+    let (file, usual) = (LogFile::open(directory), path_in(directory));
+    let opened = file.as_ref().map(LogFile::path).map_err(|error| {
+        format!("cannot log to {}: {}; set logging.directory", usual.display(), text::cause(error))
+    });
+    let file = file.ok();
     let (queue, entries) = crossbeam_channel::unbounded();
     threads::spawn(THREAD_NAME, move || write_entries(&entries, file))
         .map_err(|error| format!("cannot start a thread: {}", text::cause(&error)))?;
@@ -58,7 +56,15 @@ pub fn start(directory: &Path, level: LevelFilter) -> Result<(), String> {
     grpc::redirect();
     log::set_max_level(level);
     panic::set_hook(Box::new(log_panic));
-    opened
+    opened.inspect(|path| {
+        if *path != usual {
+            let (usual, path) = (usual.display(), path.display());
+            let warning = format!(
+                "Another HSP is writing {usual}, so this one logs to {path}; see logging.directory"
+            );
+            always(Level::Warn, &warning);
+        }
+    })
 }
 
 /// Logs at any level, and to stderr: for what the operator has asked to see.

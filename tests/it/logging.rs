@@ -1,6 +1,6 @@
 //! `hsp.log`: its form, its place, and what cannot harm it.
 
-use std::os::unix::fs::symlink;
+use std::os::unix::fs::{PermissionsExt, symlink};
 use std::time::{Duration, SystemTime};
 use std::{fs, io};
 
@@ -63,6 +63,43 @@ fn a_log_of_100_mb_is_rotated_and_five_files_are_kept() {
     }
 }
 
+/// Verifies: Arch-4
+#[test]
+fn a_rotation_keeps_the_mode_and_leaves_other_files_alone() {
+    let site = Site::deserted();
+    let neighbours =
+        ["hsp–old.log", "hspé.log", "hsp_r.log", "hsp_report.log", "hsp_r2001-01-01.log"];
+    neighbours.iter().for_each(|name| site.write(&format!("tmp/{name}"), "mine"));
+    let mode = || fs::metadata(site.log_path()).unwrap().permissions().mode() & 0o777;
+    site.launch().stop();
+    assert_eq!(mode() & 0o137, 0);
+
+    for kept in [0o600, 0o640, 0o660, 0o640, 0o600] {
+        let log = fs::File::options().append(true).open(site.log_path()).unwrap();
+        log.set_permissions(fs::Permissions::from_mode(kept)).unwrap();
+        log.set_len(105_000_000).unwrap();
+
+        site.launch().stop();
+
+        assert_eq!(mode(), kept);
+        assert_says(&site.log(), &["has read", "HSP stopped"]);
+    }
+    assert!(neighbours.iter().all(|name| site.path("tmp").join(name).exists()));
+}
+
+/// Verifies: Arch-3
+#[test]
+fn a_second_instance_takes_a_log_of_its_own_and_says_so() {
+    let first = Site::deserted().launch();
+
+    let mut second = first.site.second().with("spool.directory", "second").launch();
+    second.stop();
+
+    second.process.wait_for_line(&["WARN", "Another HSP", "hsp-2.log", "logging.directory"]);
+    assert_says(&fs::read_to_string(first.site.path("tmp/hsp-2.log")).unwrap(), &["HSP stopped"]);
+    assert_lacks(&first.site.log(), "HSP stopped");
+}
+
 /// Verifies: Arch-3
 #[test]
 fn the_log_is_never_written_through_a_link() {
@@ -102,7 +139,8 @@ fn text_from_outside_forges_no_line_and_carries_no_control_code() {
         hsp.wait_for_log(&["WARN", &device.url()]);
     }
 
-    let status = hsp.site.run(&["status"]).expect(1);
+    let status = hsp.site.run(&["status"]).stdout;
+    assert_says(&status, &["forged"]);
     for text in [hsp.site.log(), hsp.process.stderr(), status] {
         assert!(!text.contains(|c: char| c.is_control() && c != '\n'), "{text:?}");
         assert_lacks(&text, "\n2027-01-01T00:00:00.000Z");
@@ -115,8 +153,19 @@ fn text_from_outside_forges_no_line_and_carries_no_control_code() {
 fn a_fleet_of_dead_devices_does_not_flood_the_log() {
     let core = Core::start();
     let mut hsp = Site::new(&core, []).with_absent_devices(200).start();
+    let urls =
+        Vec::from_iter(hsp.endpoints().iter().map(|e| e["url"].as_str().unwrap().to_owned()));
+    let names_all = |change: &str| {
+        let log = hsp.site.log();
+        urls.iter().all(|url| line_with(&log, &[change, url]).is_some())
+    };
 
     hsp.wait_for_count("http_error_count", 2000);
+    wait_until("each failure in the log", || names_all("failed"));
+    let address = |url: &String| url.split('/').nth(2).unwrap().parse().unwrap();
+    let _devices =
+        Vec::from_iter(urls.iter().map(|url| Device::at(address(url), |_| Reply::ok(""))));
+    wait_until("each recovery in the log", || names_all("recovered"));
     hsp.stop();
 
     let log = hsp.site.log();
