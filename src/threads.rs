@@ -3,6 +3,7 @@
 use std::any::Any;
 use std::cell::OnceCell;
 use std::io;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
 use std::task::{Wake, Waker};
 use std::thread::{self, JoinHandle, Thread};
@@ -19,8 +20,11 @@ thread_local! {
     static CURRENT: OnceCell<Arc<Entry>> = const { OnceCell::new() };
 }
 
+#[derive(Default)]
 struct Entry {
     name: String,
+    thread: OnceLock<Thread>,
+    heartbeat: AtomicBool,
     task: Mutex<Option<Task>>,
 }
 
@@ -37,9 +41,10 @@ pub fn spawn<T: Send + 'static>(
     name: &str,
     body: impl FnOnce() -> T + Send + 'static,
 ) -> io::Result<JoinHandle<T>> {
-    let entry = Arc::new(Entry { name: name.to_owned(), task: Mutex::new(None) });
+    let entry = Arc::new(Entry { name: name.to_owned(), ..Entry::default() });
     lock(&REGISTRY).push(Arc::downgrade(&entry));
     thread::Builder::new().name(name.to_owned()).stack_size(STACK_BYTES).spawn(move || {
+        entry.thread.get_or_init(thread::current);
         CURRENT.with(|current| {
             current.get_or_init(|| entry);
         });
@@ -69,6 +74,24 @@ impl Drop for Busy {
 
 fn edit_task(edit: impl FnOnce(&mut Option<Task>)) {
     CURRENT.with(|current| current.get().map(|entry| edit(&mut lock(&entry.task))));
+}
+
+/// Tells the watchdog that this thread's loop has gone round.
+pub fn heartbeat() {
+    CURRENT
+        .with(|current| current.get().map(|entry| entry.heartbeat.store(true, Ordering::Relaxed)));
+}
+
+/// Whether the thread has had a heartbeat since the last call. Also wakes it, so that an idle
+/// thread has one by the next.
+pub fn take_heartbeat(name: &str) -> bool {
+    // From the end, since thousands of workers start first.
+    let entry = lock(&REGISTRY).iter().rev().filter_map(Weak::upgrade).find(|e| e.name == name);
+    entry.is_some_and(|entry| {
+        let has_beaten = entry.heartbeat.swap(false, Ordering::Relaxed);
+        entry.thread.get().inspect(|thread| thread.unpark());
+        has_beaten
+    })
 }
 
 /// A line for each busy thread, the longest first, and a count of the idle ones.

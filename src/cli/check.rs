@@ -1,45 +1,36 @@
 //! `hsp check`: what a configuration will do, before it does it.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::terminal::{Page, Tone};
-use super::{CommandResult, Exit};
-use crate::config::{Config, Grpc, SpoolMode};
+use super::{CommandResult, Exit, Listing};
+use crate::config::{Config, Grpc, Polling, SpoolMode};
 use crate::ring::Marks;
-use crate::wire::WINDOW_BYTES;
 use crate::{logging, send, service, text};
 
+const GROUPS_SHOWN: usize = 12;
 const MEMORY_LIMIT_MB: u64 = 4096;
-/// Upper estimates of what is there before the first body.
-const PROCESS_BYTES: usize = 32 << 20;
-const WORKER_BYTES: usize = 192 << 10;
-const ENDPOINT_BYTES: usize = 2 << 10;
 /// The body that the spool's reach is given for.
 const TYPICAL_BODY_BYTES: usize = 4096;
 
-pub fn run(config: &Config) -> CommandResult {
+pub fn run(config: &Config, listing: Listing) -> CommandResult {
     let Config { polling, grpc, spool, .. } = config;
     let mut warnings = config.warnings.clone();
-    let memory = worst_case_memory(config);
+    let memory = service::worst_case_memory(config);
     if memory > MEMORY_LIMIT_MB * 1_000_000 {
         warnings.push(format!(
             "the worst case is over {MEMORY_LIMIT_MB} MB; lower http_polling.max_body_bytes, \
              http_polling.workers or buffer.max_messages"
         ));
     }
+    warnings.extend(service::memory_warning(config));
     warnings.extend(service::require_files(service::files_needed(polling)).err());
 
     let mut page = Page::new();
     page.marked(Tone::Good, "Valid: ", &config.path.display().to_string());
     page.blank();
-    page.field(
-        "Fleet",
-        &format!("{}, with {}", polling.describe(), text::count(polling.pool_size(), "worker")),
-    );
-    page.field(
-        "Load",
-        &format!("{} polls a second", (polling.polls_per_second() * 1000.0).round() / 1000.0),
-    );
+    describe_fleet(polling, listing, &mut page);
     describe_core(grpc, &mut page);
     let body = text::size(polling.common.max_body_bytes as u64);
     page.field(
@@ -58,6 +49,10 @@ pub fn run(config: &Config) -> CommandResult {
     );
     page.field("Log", &logging::path_in(&config.logging.directory).display().to_string());
     page.field("Health", &format!("http://{}/health", config.health.address));
+    if listing.all {
+        page.blank();
+        list_endpoints(polling, &mut page);
+    }
     if !warnings.is_empty() || !config.notes.is_empty() {
         page.blank();
     }
@@ -65,6 +60,36 @@ pub fn run(config: &Config) -> CommandResult {
     config.notes.iter().for_each(|note| page.marked(Tone::Plain, "note: ", note));
     page.print()?;
     Ok(Exit::Good)
+}
+
+fn describe_fleet(polling: &Polling, listing: Listing, page: &mut Page) {
+    let workers = text::count(polling.pool_size(), "worker");
+    page.field("Fleet", &format!("{}, with {workers}", polling.describe()));
+    page.field("  First", &polling.endpoints[0].title());
+    let mut groups = BTreeMap::<_, usize>::new();
+    for group in polling.endpoints.iter().filter_map(|endpoint| endpoint.group.as_deref()) {
+        *groups.entry(group).or_default() += 1;
+    }
+    if !groups.is_empty() {
+        let groups = groups.iter().map(|(group, count)| format!("{group}: {count}"));
+        let most = if listing.all { usize::MAX } else { GROUPS_SHOWN };
+        page.field("  Groups", &text::first_few(groups, most));
+    }
+    let enabled = polling.endpoints.iter().filter(|endpoint| endpoint.enabled);
+    let rate = enabled.fold(0.0, |rate, endpoint| rate + 1.0 / endpoint.interval.as_secs_f64());
+    page.field("Load", &format!("{} polls per second", (rate * 1000.0).round() / 1000.0));
+}
+
+fn list_endpoints(polling: &Polling, page: &mut Page) {
+    for endpoint in &polling.endpoints {
+        let [interval, timeout] = [endpoint.interval, endpoint.timeout].map(text::duration);
+        let closes = if endpoint.keep_alive { "" } else { ", no keep-alive" };
+        let paused = if endpoint.enabled { "" } else { ", paused" };
+        page.line(&format!(
+            "{}: every {interval}, timeout {timeout}{closes}{paused}",
+            endpoint.title()
+        ));
+    }
 }
 
 fn describe_core(grpc: &Grpc, page: &mut Page) {
@@ -84,16 +109,6 @@ fn describe_core(grpc: &Grpc, page: &mut Page) {
             ),
         );
     }
-}
-
-/// The ring, a sample a busy worker, the batch, the requests under way and the spool's queues.
-fn worst_case_memory(config: &Config) -> u64 {
-    let polling = &config.polling;
-    let busy_workers = polling.most_busy_workers();
-    let bodies = (config.ring_capacity + busy_workers) * polling.common.max_body_bytes;
-    let sender = config.grpc.max_request_bytes + WINDOW_BYTES + send::SPOOL_MEMORY_BYTES;
-    let fleet = busy_workers * WORKER_BYTES + polling.endpoints.len() * ENDPOINT_BYTES;
-    (PROCESS_BYTES + bodies + sender + fleet) as u64
 }
 
 fn describe_outage(config: &Config) -> String {

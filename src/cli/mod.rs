@@ -1,10 +1,12 @@
-//! The command line: a file a command.
+//! The command line: one file per command.
 
 mod check;
 mod client;
 mod demo;
+mod help;
 mod probe;
 mod probe_core;
+mod reload;
 mod save;
 mod serve;
 mod sink;
@@ -15,22 +17,18 @@ use std::io::{self, ErrorKind};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, CommandFactory, Parser, Subcommand};
 
 use terminal::Tone;
 
 use crate::config::{Config, Refusal};
 use crate::{os, text};
 
-const SERVICE_HELP: &str = "\
-With no command, hsp runs the service. SIGHUP reloads its configuration,
-SIGQUIT logs a thread dump, and SIGTERM stops it.";
-
 /// Polls devices over HTTP and streams their replies to a Collector over gRPC
 #[derive(Parser)]
-#[command(version, after_help = SERVICE_HELP)]
+#[command(version, after_help = help::SERVICE)]
 struct Arguments {
-    /// [default: hsp.json beside hsp, else in this directory]
+    /// The configuration [default: hsp.json beside hsp, in this directory, or in /etc/hsp]
     #[arg(long, value_name = "PATH", global = true)]
     config: Option<PathBuf>,
     #[command(subcommand)]
@@ -40,20 +38,31 @@ struct Arguments {
 #[derive(Subcommand)]
 enum Command {
     /// Run the pipeline against built-in devices and a built-in Core
+    #[command(after_help = help::DEMO)]
     Demo(demo::Options),
     /// Stand in for the Core, and print each sample that arrives
+    #[command(after_help = help::SINK)]
     Sink(sink::Options),
     /// Validate the configuration and say what it will do
-    Check,
+    #[command(after_help = help::CHECK)]
+    Check(Listing),
     /// Poll once, and show each result or the cause of failure
+    #[command(after_help = help::PROBE)]
     Probe(probe::Options),
     /// Show the health of the running service
+    #[command(after_help = help::STATUS)]
     Status(status::Options),
+    /// Have the running service read its configuration again, and show what changed
+    #[command(after_help = help::RELOAD)]
+    Reload,
+    /// Print the manual page or a shell's completions
+    #[command(hide = true)]
+    Generate { document: help::Document },
 }
 
-#[derive(Args, Clone, Copy)]
+#[derive(Args, Clone, Copy, Default)]
 struct Listing {
-    /// List every endpoint concerned, however many there are
+    /// List every endpoint, however many there are
     #[arg(long)]
     all: bool,
 }
@@ -63,8 +72,10 @@ struct Listing {
 enum Exit {
     Good = 0,
     Bad = 1,
-    /// The service lost samples at its stop, or a vital thread.
-    Loss = 2,
+    /// The service lost samples at its stop, or a vital thread. For `status`: nothing is delivered.
+    Critical = 2,
+    /// Only `status` has this, for monitoring systems.
+    WrongCall = 3,
 }
 
 /// What cut a command short.
@@ -110,13 +121,19 @@ pub fn run() -> ExitCode {
     os::prepare_process();
     let exit = match Arguments::try_parse() {
         Ok(arguments) => dispatch(arguments).unwrap_or_else(report),
-        Err(usage) => {
-            let _ = usage.print();
-            // clap would exit with 2, which here means lost samples.
-            Exit::good_if(!usage.use_stderr())
-        }
+        Err(usage) => refuse(&usage).unwrap_or_else(report),
     };
     ExitCode::from(exit as u8)
+}
+
+/// Also prints the help and the version. clap would exit with 2, which here means lost samples.
+fn refuse(usage: &clap::Error) -> CommandResult {
+    let _ = usage.print();
+    let has_word = |word: &str| std::env::args_os().skip(1).any(|argument| argument == word);
+    if usage.use_stderr() && has_word("status") {
+        return status::refuse_call(usage, has_word);
+    }
+    Ok(Exit::good_if(!usage.use_stderr()))
 }
 
 fn dispatch(Arguments { config, command }: Arguments) -> CommandResult {
@@ -124,9 +141,13 @@ fn dispatch(Arguments { config, command }: Arguments) -> CommandResult {
         None => serve::run(&Config::locate(config)),
         Some(Command::Demo(options)) => demo::run(&options),
         Some(Command::Sink(options)) => sink::run(config, options),
-        Some(Command::Check) => check::run(&Config::load(&Config::locate(config))?),
+        Some(Command::Check(listing)) => {
+            check::run(&Config::load(&Config::locate(config))?, listing)
+        }
         Some(Command::Probe(options)) => probe::run(config, &options),
         Some(Command::Status(options)) => status::run(config, &options),
+        Some(Command::Reload) => reload::run(&Config::locate(config)),
+        Some(Command::Generate { document }) => help::generate(document, Arguments::command()),
     }
 }
 

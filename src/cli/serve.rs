@@ -10,19 +10,18 @@ use crate::service::{self, Notices, Service};
 pub fn run(path: &Path) -> CommandResult {
     let notices = Notices::listen(true)?;
     // A bad file still says where its problems are to be logged.
-    let (config, mut problems) = match Config::load(path) {
+    let (config, problems) = match Config::load(path) {
         Ok(config) => (config, Vec::new()),
         Err(refusal) => {
             let problems = refusal.lines();
             (*refusal.rest, problems)
         }
     };
-    problems.extend(logging::start(&config.logging.directory, config.logging.level).err());
-
-    let served = if problems.is_empty() {
-        serve(config, notices).map_err(|problem| vec![problem])
-    } else {
-        Err(problems)
+    let served = match logging::start(&config.logging.directory, config.logging.level) {
+        Ok(log) if problems.is_empty() => {
+            serve(config, &log, notices).map_err(|problem| vec![problem])
+        }
+        log => Err(problems.into_iter().chain(log.err()).collect()),
     };
     let exit = served.unwrap_or_else(|problems| {
         problems.iter().for_each(|problem| logging::always(log::Level::Error, problem));
@@ -32,16 +31,20 @@ pub fn run(path: &Path) -> CommandResult {
     Ok(exit)
 }
 
-fn serve(config: Config, notices: Notices) -> Result<Exit, String> {
+fn serve(config: Config, log: &Path, notices: Notices) -> Result<Exit, String> {
     let (version, path) = (env!("CARGO_PKG_VERSION"), config.path.display());
     log::info!(target: ANNOUNCE, "HSP {version} has read {path}: {}", config.polling.describe());
-    log::info!(target: ANNOUNCE, "The log is {}", logging::path_in(&config.logging.directory).display());
-    config.warnings.iter().for_each(|warning| log::warn!("{warning}"));
+    log::info!(target: ANNOUNCE, "The log is {}", log.display());
+    config
+        .warnings
+        .iter()
+        .chain(&service::memory_warning(&config))
+        .for_each(|warning| log::warn!("{warning}"));
 
     let mut service = Service::start(config, notices)
         .map_err(|problem| format!("HSP cannot start: {problem}"))?;
     service.run_until(None);
     service::raise_stop();
     let (_, went_well) = service.stop();
-    Ok(if went_well { Exit::Good } else { Exit::Loss })
+    Ok(if went_well { Exit::Good } else { Exit::Critical })
 }

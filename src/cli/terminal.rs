@@ -3,6 +3,11 @@
 use std::io::{self, ErrorKind, IsTerminal, Write};
 use std::os::fd::AsFd;
 
+use anstream::stream::RawStream;
+use anstream::{AutoStream, ColorChoice};
+use clap::builder::styling::{AnsiColor, Style};
+use textwrap::WordSplitter;
+
 use crate::text;
 
 const LABEL_WIDTH: usize = 11;
@@ -12,10 +17,21 @@ const MOST_CAUSES: usize = 6;
 
 #[derive(Clone, Copy)]
 pub enum Tone {
-    Plain = 0,
-    Bad = 31,
-    Good = 32,
-    Warning = 33,
+    Plain,
+    Bad,
+    Good,
+    Warning,
+}
+
+impl Tone {
+    fn style(self) -> Style {
+        match self {
+            Self::Plain => Style::new(),
+            Self::Bad => AnsiColor::Red.on_default(),
+            Self::Good => AnsiColor::Green.on_default(),
+            Self::Warning => AnsiColor::Yellow.on_default(),
+        }
+    }
 }
 
 /// Text that is gathered, and printed in one write.
@@ -32,16 +48,15 @@ impl Page {
         Self::on(io::stdout())
     }
 
-    fn on(stream: impl AsFd + IsTerminal) -> Self {
+    fn on(stream: impl AsFd + RawStream) -> Self {
         let size = rustix::termios::tcgetwinsize(&stream).ok();
         let width = size.map(|size| if size.ws_col > 0 { size.ws_col.into() } else { 80 });
-        let wants_colour = std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
         let height = size.map(|size| size.ws_row.into()).filter(|rows| *rows > 2);
         Self {
             text: String::new(),
             width,
             height,
-            has_colour: stream.is_terminal() && wants_colour,
+            has_colour: AutoStream::choice(&stream) != ColorChoice::Never,
         }
     }
 
@@ -63,8 +78,15 @@ impl Page {
         self.text.push('\n');
     }
 
-    pub fn json(&mut self, value: &serde_json::Value) {
-        self.text += &format!("{value}\n");
+    pub fn json(&mut self, value: &impl serde::Serialize) {
+        self.text += &serde_json::to_string(value).expect("our types have only string keys");
+        self.blank();
+    }
+
+    /// A line that a program reads.
+    pub fn unwrapped(&mut self, line: &str) {
+        self.text += &text::printable(line);
+        self.blank();
     }
 
     pub fn line(&mut self, words: &str) {
@@ -83,22 +105,16 @@ impl Page {
 
     /// `mark` in colour, then `words`, which wrap to stay clear of it.
     pub fn marked(&mut self, tone: Tone, mark: &str, words: &str) {
-        match tone as u8 {
-            code @ 1.. if self.has_colour => self.text += &format!("\x1b[{code}m{mark}\x1b[0m"),
-            _ => self.text += mark,
+        let style = if self.has_colour { tone.style() } else { Style::new() };
+        let (indent, mut words) = (mark.chars().count(), text::printable(words));
+        if let Some(width) = self.width {
+            // A URL or a path stays in one piece, so that it can be copied.
+            let options = textwrap::Options::new(width.saturating_sub(indent))
+                .break_words(false)
+                .word_splitter(WordSplitter::NoHyphenation);
+            words = textwrap::wrap(&words, options).join(&format!("\n{:indent$}", ""));
         }
-        let (indent, width) = (mark.len(), self.width.unwrap_or(usize::MAX));
-        let mut column = indent;
-        for word in text::printable(words).split_inclusive(' ') {
-            if column > indent && column + word.trim_end().chars().count() > width {
-                self.text.truncate(self.text.trim_end().len());
-                self.text += &format!("\n{:indent$}", "");
-                column = indent;
-            }
-            self.text += word;
-            column += word.chars().count();
-        }
-        self.blank();
+        self.text += &format!("{style}{mark}{style:#}{words}\n");
     }
 
     /// Failures under their causes, the commonest first, within a screenful unless `all` is set.

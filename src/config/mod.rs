@@ -125,6 +125,15 @@ impl Config {
         Refusal { problems: vec![problem], rest: Box::new(defaults) }
     }
 
+    /// "http_polling.max_retries from 3 to 1", for each key that both have and that differs.
+    pub fn changed_settings(&self, new: &Self) -> Vec<String> {
+        let describe = |(key, old): (&String, &Setting)| {
+            let [old, new] = [old, new.settings.get(key)?].map(|s| s.value.trim_end_matches(".0"));
+            (old != new).then(|| format!("{key} from {old} to {new}"))
+        };
+        self.settings.iter().filter_map(describe).collect()
+    }
+
     /// The keys that differ in `new` and take effect only at a start.
     pub fn changes_needing_restart<'a>(&'a self, new: &Self) -> Vec<&'a str> {
         let reloads = |key: &str| key.starts_with("http_polling.") || key == "logging.level";

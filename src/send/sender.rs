@@ -40,6 +40,7 @@ impl Sender {
         let mut on_first_stream = Some(on_first_stream);
         let mut stream: Option<Stream> = None;
         loop {
+            threads::heartbeat();
             // Events first: a response that has come must not be taken for the next request's.
             while let Some(event) = stream.as_mut().and_then(|stream| stream.poll(&mut context)) {
                 courier.on_event(event, Instant::now());

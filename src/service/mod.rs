@@ -1,10 +1,12 @@
 //! The service as a whole: its start, its reload and its stop.
 
 mod limits;
+mod memory;
 mod monitor;
 mod parts;
 mod reload;
 mod signals;
+mod systemd;
 #[cfg(test)]
 mod tests;
 
@@ -23,9 +25,10 @@ use crate::status::{Phase, Snapshot};
 use crate::threads::{self, lock};
 use crate::{os, text};
 pub use limits::{files_needed, grow_pool, require_files};
+pub use memory::{memory_warning, worst_case_memory};
 use monitor::{Look, Monitor};
 use parts::Parts;
-pub use signals::{Notices, raise_stop};
+pub use signals::{Notices, SIGNAL_THREAD, raise_stop};
 
 /// A device that has not answered this long after a stop began is abandoned.
 const POLL_GRACE: Duration = Duration::from_secs(2);
@@ -69,6 +72,7 @@ impl Service {
             log::warn!("{warning}");
         }
         let (sender, keeper) = spawn_threads(&config, &parts, keeper, &notices)
+            .and_then(|threads| systemd::start(parts.clone()).map(|()| threads))
             .map_err(|error| format!("cannot start a thread: {}", text::cause(&error)))?;
         Ok(Self {
             monitor: Monitor::new(parts.ring.marks()),

@@ -2,33 +2,39 @@
 
 use std::time::SystemTime;
 
-use super::limits;
 use super::parts::Parts;
+use super::{limits, memory};
 use crate::config::Config;
 use crate::logging::ANNOUNCE;
+use crate::schedule::Changes;
 use crate::status::{Reload, ReloadResult, Timestamp};
 use crate::text;
 use crate::threads::lock;
 
-const URLS_NAMED: usize = 20;
+const MAX_NAMED: usize = 20;
 
 pub fn reload(config: &mut Config, parts: &Parts) {
-    let (result, problems) = match prepare(config, parts) {
+    let number = {
+        let status = &mut lock(&parts.facts).config;
+        status.reloads_begun += 1;
+        status.reloads_begun
+    };
+    let (result, problems, (changes, warnings)) = match prepare(config, parts) {
         Ok(new) => {
-            apply(&new, parts);
+            let report = apply(config, &new, parts);
             *config = new;
-            (ReloadResult::Applied, Vec::new())
+            (ReloadResult::Applied, Vec::new(), report)
         }
         Err(problems) => {
             for problem in &problems {
                 log::error!("Reload refused, and nothing has changed: {problem}");
             }
-            (ReloadResult::Refused, problems)
+            (ReloadResult::Refused, problems, Default::default())
         }
     };
-    let status = &mut lock(&parts.facts).config;
+    let (time, status) = (Timestamp(SystemTime::now()), &mut lock(&parts.facts).config);
     status.hash = config.hash.clone();
-    status.last_reload = Some(Reload { time: Timestamp(SystemTime::now()), result, problems });
+    status.last_reload = Some(Reload { number, time, result, problems, changes, warnings });
 }
 
 /// Does all that can fail.
@@ -48,25 +54,47 @@ fn prepare(old: &Config, parts: &Parts) -> Result<Config, Vec<String>> {
     Ok(new)
 }
 
-fn apply(new: &Config, parts: &Parts) {
+/// Returns what has changed, and the warnings.
+fn apply(old: &Config, new: &Config, parts: &Parts) -> (Vec<String>, Vec<String>) {
     log::set_max_level(new.logging.level);
     let changes = parts.poller.configure(&new.polling);
     // A removed device that hangs keeps its worker until the timeout, and must delay no other.
-    if let Ok(Some(warning)) =
-        limits::grow_pool(&parts.poller, new.polling.pool_size_for(changes.devices))
-    {
-        log::warn!("{warning}");
-    }
+    let too_few_workers =
+        limits::grow_pool(&parts.poller, new.polling.pool_size_for(changes.devices));
+    let mut warnings = new.warnings.clone();
+    warnings.extend(too_few_workers.into_iter().flatten().chain(memory::memory_warning(new)));
+
     let (path, fleet) = (new.path.display(), new.polling.describe());
     let (added, removed) = (changes.added.len(), changes.removed.len());
     log::info!(target: ANNOUNCE, "Reloaded {path}: {fleet}; {added} added, {removed} removed");
-    for (verb, urls) in [("Added", changes.added), ("Removed", changes.removed)] {
-        if !urls.is_empty() {
-            log::info!(
-                "{verb} {}",
-                text::first_few(urls.iter().map(|endpoint| endpoint.title()), URLS_NAMED)
-            );
-        }
+    let changes = describe(&changes, old.changed_settings(new));
+    changes.iter().for_each(|change| log::info!("{change}"));
+    warnings.iter().for_each(|warning| log::warn!("{warning}"));
+    (changes, warnings)
+}
+
+fn describe(changes: &Changes, settings: Vec<String>) -> Vec<String> {
+    let Changes { added, removed, paused, resumed, changed, retried, .. } = changes;
+    let mut lines = Vec::new();
+    if !settings.is_empty() {
+        lines.push(format!("Changed {}", text::first_few(settings.into_iter(), MAX_NAMED)));
     }
-    new.warnings.iter().for_each(|warning| log::warn!("{warning}"));
+    let lists = [
+        ("Added", added),
+        ("Removed", removed),
+        ("Paused", paused),
+        ("Resumed", resumed),
+        ("Changed", changed),
+    ];
+    for (verb, endpoints) in lists.into_iter().filter(|(_, endpoints)| !endpoints.is_empty()) {
+        let titles = text::first_few(endpoints.iter().map(|endpoint| endpoint.title()), MAX_NAMED);
+        lines.push(format!("{verb} {}: {titles}", text::count(endpoints.len(), "endpoint")));
+    }
+    if lines.is_empty() {
+        lines.push("Nothing has changed in the settings or the endpoints".to_owned());
+    }
+    if *retried > 0 {
+        lines.push(format!("Trying {} now", text::count(*retried, "failing endpoint")));
+    }
+    lines
 }

@@ -13,6 +13,8 @@ use signal_hook::low_level;
 use super::Notice;
 use crate::{logging, text, threads};
 
+/// `hsp reload` knows an HSP by this thread.
+pub const SIGNAL_THREAD: &str = "signals";
 /// With the wait for the log, a stop ends within 10 s.
 const STOP_LIMIT: Duration = Duration::from_millis(9500);
 const LOOK_EVERY: Duration = Duration::from_millis(50);
@@ -33,7 +35,7 @@ impl Notices {
         // Caught, SIGXFSZ turns a limit on file size into an ordinary write error.
         Signals::new([SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGXFSZ])
             .and_then(|signals| {
-                threads::spawn("signals", move || handle(signals, &notices, reloads))
+                threads::spawn(SIGNAL_THREAD, move || handle(signals, &notices, reloads))
             })
             .map_err(|error| format!("cannot handle signals: {}", text::cause(&error)))?;
         Ok(listening)

@@ -92,3 +92,37 @@ fn the_death_of_a_vital_thread_stops_the_service_as_a_failure() {
     assert!(!service.run_until(None));
     assert!(!service.stop().1);
 }
+
+/// Verifies: NFR-2
+#[test]
+fn the_cgroups_memory_limit_is_the_lowest_on_the_way_to_the_root() {
+    let mount = crate::testing::scratch_directory();
+    for (file, limit) in [
+        ("a/b/memory.max", "max\n"),
+        ("a/memory.max", "3000\n"),
+        ("memory.max", "4000\n"),
+        ("memory/c/memory.limit_in_bytes", "2000\n"),
+    ] {
+        std::fs::create_dir_all(mount.path().join(file).parent().unwrap()).unwrap();
+        std::fs::write(mount.path().join(file), limit).unwrap();
+    }
+
+    let limits = ["0::/a/b\n", "0::/\n", "5:pids:/a\n4:memory:/c\n0::/a\n", "5:pids:/a\n", ""]
+        .map(|membership| memory::cgroup_limit(mount.path(), membership));
+
+    assert_eq!(limits, [Some(3000), Some(4000), Some(2000), None, None]);
+}
+
+/// Verifies: Arch-5
+#[test]
+fn a_stuck_thread_starves_the_watchdog_and_is_logged_once_at_half_time() {
+    use systemd::Verdict::{Feed, Report, Wait};
+    let mut watchdog = systemd::Watchdog::new(secs(120.0), at(0.0));
+    let stuck = Some("sender");
+
+    let verdicts =
+        [(10.0, None), (69.0, stuck), (70.0, stuck), (71.0, stuck), (72.0, None), (132.0, stuck)]
+            .map(|(time, stuck)| watchdog.review(stuck, at(time)));
+
+    assert_eq!(verdicts, [Feed, Wait, Report("sender"), Wait, Feed, Report("sender")]);
+}

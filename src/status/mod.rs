@@ -87,14 +87,19 @@ pub struct SpoolStatus {
 pub struct ConfigStatus {
     pub path: String,
     pub hash: String,
+    pub reloads_begun: u64,
     pub last_reload: Option<Reload>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Reload {
+    /// Counts from 1, like `reloads_begun`.
+    pub number: u64,
     pub time: Timestamp,
     pub result: ReloadResult,
     pub problems: Vec<String>,
+    pub changes: Vec<String>,
+    pub warnings: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

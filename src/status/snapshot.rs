@@ -1,5 +1,6 @@
 //! The answer of `/health`, and the rule that says whether HSP is `running`.
 
+use std::fmt;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -27,6 +28,12 @@ pub enum ServiceStatus {
     Running,
     Degraded,
     Stopping,
+}
+
+impl fmt::Display for ServiceStatus {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.serialize(f)
+    }
 }
 
 /// What each part of the service reports at one moment.
@@ -67,6 +74,16 @@ pub struct Snapshot {
     pub version: String,
     pub pid: u32,
     pub uptime_seconds: u64,
+}
+
+impl Snapshot {
+    /// "running, 600 endpoints, 3 failing", and the reasons if there are any.
+    pub fn summary(&self) -> String {
+        let Self { service_status, endpoints_failing: failing, .. } = self;
+        let endpoints = text::count(self.endpoints, "endpoint");
+        let reasons = String::from_iter(self.reasons.iter().map(|reason| format!("; {reason}")));
+        format!("{service_status}, {endpoints}, {failing} failing{reasons}")
+    }
 }
 
 impl From<Observations> for Snapshot {

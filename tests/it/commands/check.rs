@@ -50,8 +50,48 @@ fn check_tells_what_a_setting_will_do() {
 fn every_command_that_reads_the_configuration_refuses_a_bad_one() {
     let site = Site::deserted().with("buffer.max_messages", 0).with("grpc.receiver", 99);
 
-    for command in ["check", "probe", "status"] {
-        let printed = site.run(&[command]).expect(1);
+    for (command, code) in [("check", 1), ("probe", 1), ("reload", 1), ("status", 3)] {
+        let printed = site.run(&[command]).expect(code);
         assert_says(&printed, &["buffer.max_messages", "grpc.receiver", "receiver_id"]);
+    }
+}
+
+/// Verifies: FR-11
+#[test]
+fn check_shows_how_a_table_was_read() {
+    let site = Site::deserted()
+        .with("http_polling.endpoints", serde_json::json!([]))
+        .with("http_polling.endpoints_file", "plant.csv");
+    let table =
+        "Name;URL;Group;Owner;Enabled;keep_alive\nPump;http://a/x;G;me;no;no\n;http://b/x;G;;no;";
+    site.write("plant.csv", table);
+
+    let (short, all) = (site.run(&["check"]).expect(0), site.run(&["check", "--all"]).expect(0));
+
+    assert_says(
+        &short,
+        &["2 endpoints (2 paused)", "G: 2", " 0 polls", "ignored columns: \"Owner\""],
+    );
+    assert_lacks(&short, "http://b/x");
+    assert_says(&all, &["Pump (G, http://a/x): every 0.05 s, timeout 30 s, no keep-alive, paused"]);
+    assert_says(&all, &["http://b/x (G): every"]);
+}
+
+/// Verifies: NFR-2
+#[test]
+fn check_and_the_start_warn_of_a_worst_case_over_the_limit_on_memory() {
+    for (messages, is_over) in [(300, false), (2000, true)] {
+        let site = Site::deserted().with("buffer.max_messages", messages);
+        let mut check = site.command_after("ulimit -d 1000000");
+        check.arg("check");
+
+        let printed = Process::spawn(check).outcome().expect(0);
+        let mut hsp = Hsp::watch(&site, Process::spawn(site.command_after("ulimit -d 1000000")));
+        hsp.stop();
+
+        for text in [printed, site.log()] {
+            let warning = line_with(&text, &["warn", "976.6 MiB", "ulimit -d", "max_messages"]);
+            assert_eq!(warning.is_some(), is_over, "{text}");
+        }
     }
 }

@@ -2,7 +2,9 @@
 
 mod check;
 mod demo;
+mod monitoring;
 mod probe;
+mod reload;
 mod sink;
 mod status;
 mod terminal;

@@ -39,21 +39,21 @@ fn failing_endpoints_are_grouped_by_cause_within_a_screenful() {
 
 /// Verifies: US-3
 #[test]
-fn a_service_that_is_absent_waiting_or_not_hsp_gives_exit_code_1() {
+fn a_service_that_is_absent_waiting_or_not_hsp_gives_exit_code_2() {
     let site = Site::deserted();
     let address = site.health_address().to_string();
-    assert_says(&site.run(&["status"]).expect(1), &[&address, "refused"]);
+    assert_says(&site.run(&["status"]).expect(2), &[&address, "refused"]);
 
     let _hsp = site.launch();
     assert_says(
-        &site.run(&["status"]).expect(1),
-        &["starting", "polling begins once", "1 pending"],
+        &site.run(&["status"]).expect(2),
+        &["starting", "polling begins once", "1 not polled yet"],
     );
-    assert_says(&site.run(&["status", "--json"]).expect(1), &["starting"]);
+    assert_says(&site.run(&["status", "--json"]).expect(2), &["starting"]);
 
     let site = site.second();
     let _stranger = Device::at(site.health_address(), |_| Reply::ok("<html>"));
-    assert_says(&site.run(&["status"]).expect(1), &["not HSP"]);
+    assert_says(&site.run(&["status"]).expect(2), &["not HSP"]);
 }
 
 /// Verifies: US-3
@@ -85,21 +85,22 @@ fn status_tells_of_the_spool_held_polls_and_the_last_reload() {
     hsp.wait_for_log(&["Reloaded"]);
     hsp.wait_for_reason(&["backpressure"]);
 
-    let printed = hsp.site.run(&["status"]).expect(1);
+    let printed = hsp.site.run(&["status"]).expect(2);
     assert_says(&printed, &["2 restored", "polls are held", "4 B were damaged", "applied at"]);
 
     hsp.reload(|site| site.with("http_polling.workers", 0));
     hsp.wait_for_health("the refusal", |health| {
         health.0["config"]["last_reload"]["result"] == "refused"
     });
-    let printed = hsp.site.run(&["status"]).expect(1);
+    let printed = hsp.site.run(&["status"]).expect(2);
     assert_says(line_with(&printed, &["refused at"]).unwrap(), &["http_polling.workers"]);
     core.come_up();
 }
 
 #[test]
 fn json_watch_prints_an_object_a_line_also_while_the_service_is_away() {
-    let watch = Process::spawn(Site::deserted().command(&["status", "--watch", "--json"]));
+    let site = Site::deserted();
+    let watch = Process::spawn(site.command(&["status", "--watch", "--json"]));
 
     let line: Value = watch.wait_for_line(&["refused"]).parse().unwrap();
 

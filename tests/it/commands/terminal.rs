@@ -18,6 +18,7 @@ fn on_terminal(command: Command, columns: u16, enough: impl Fn(&str) -> bool) ->
     tcsetwinsize(&line, Winsize { ws_row: 24, ws_col: columns, ws_xpixel: 0, ws_ypixel: 0 })
         .unwrap();
     let _process = Process::spawn_with(command, move |command| {
+        command.env("TERM", "xterm");
         command.stdout(line.try_clone().unwrap()).stderr(line);
     });
     let (mut received, mut buffer) = (String::new(), [0; 4096]);

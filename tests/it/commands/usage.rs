@@ -24,6 +24,34 @@ fn help_lists_every_command_and_its_options() {
     }
 }
 
+/// The words under `Commands:` in a help text.
+fn commands_in(help: &str) -> Vec<&str> {
+    let lines = help.lines().skip_while(|line| *line != "Commands:").skip(1);
+    let names = lines.map_while(|line| line.split_whitespace().next());
+    names.filter(|name| *name != "help").collect()
+}
+
+#[test]
+fn every_help_describes_each_option_has_examples_and_exit_codes_and_is_in_the_manual_page() {
+    let (help, manual) = (run(&["--help"]).expect(0), run(&["generate", "man"]).expect(0));
+    let commands = commands_in(&help);
+    assert!(commands.contains(&"reload"));
+
+    for command in commands.into_iter().chain([""]) {
+        let arguments = Vec::from_iter([command, "-h"].into_iter().filter(|word| !word.is_empty()));
+        let help = run(&arguments).expect(0);
+        assert_says(&help, &["Examples:\n", "Exit codes", "\n  0  ", "\n  1  "]);
+        for line in help.lines().filter(|line| line.trim_start().starts_with('-')) {
+            let (option, description) = line.trim().split_once("  ").expect(line);
+            assert!(description.trim().starts_with(char::is_uppercase), "{line}");
+            assert_says(&manual.replace("\\-", "-"), &[option]);
+        }
+    }
+    for shell in ["bash", "zsh", "fish"] {
+        assert_says(&run(&["generate", shell]).expect(0), &["reload", "brief"]);
+    }
+}
+
 #[test]
 fn version_is_the_packages() {
     let expected = format!("hsp {}\n", env!("CARGO_PKG_VERSION"));
@@ -73,6 +101,7 @@ fn a_closed_pipe_does_not_turn_a_bad_verdict_into_a_good_one() {
         let mut process = Process::spawn_with(hsp.site.command(arguments), |command| {
             command.stdout(closed_pipe());
         });
-        assert_eq!(process.outcome().expect(1), "", "{arguments:?}");
+        let code = if arguments[0] == "status" { 2 } else { 1 };
+        assert_eq!(process.outcome().expect(code), "", "{arguments:?}");
     }
 }
