@@ -136,10 +136,10 @@ fn health_goes_on_while_no_thread_can_start_and_after_no_file_was_left() {
     hsp.process.limit(Resource::Nofile, Some(3));
     let mut client = connect(&hsp, "GET /health HTTP/1.1\r\n\r\n");
     client.set_read_timeout(Some(Duration::from_millis(300))).unwrap();
+    // Depending on the kernel, the connection waits or is reset.
     assert!(client.read(&mut [0]).is_err());
     hsp.process.limit(Resource::Nofile, None);
-    client.set_read_timeout(Some(PATIENCE)).unwrap();
-    assert_says(&reply(&client), &["starting"]);
+    assert_eq!(hsp.health().status(), "starting");
 }
 
 /// Verifies: NFR-7, Arch-5
