@@ -6,9 +6,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ureq::http::Uri;
+use ureq::http::uri::Scheme;
 
 use super::headers::{self, Header};
 use super::reader::{self, SECONDS, Section};
+use super::tls::Tls;
 use crate::message::Source;
 use crate::text;
 
@@ -19,6 +21,7 @@ const MAX_BODY_BYTES: usize = 12_000_000;
 /// A host and port, in one spelling.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Device {
+    /// A link-local IPv6 address has its zone after a `%`.
     pub host: Arc<str>,
     pub port: u16,
 }
@@ -38,6 +41,8 @@ pub struct Endpoint {
     pub timeout: Duration,
     pub keep_alive: bool,
     pub max_body_bytes: usize,
+    /// Used only if the URL starts with `https://`.
+    pub tls: Arc<Tls>,
     default_path: Option<Arc<str>>,
     /// The common ones, with those of its group.
     shared_headers: Arc<[Header]>,
@@ -71,6 +76,7 @@ impl Endpoint {
             timeout: Duration::from_secs(30),
             keep_alive: true,
             max_body_bytes: 1 << 20,
+            tls: Arc::default(),
             default_path: None,
             shared_headers: Arc::default(),
             own_headers: Box::default(),
@@ -87,6 +93,10 @@ impl Endpoint {
         Ok(Self { url, source, uri, device, ..self.clone() })
     }
 
+    pub fn is_https(&self) -> bool {
+        self.uri.scheme() == Some(&Scheme::HTTPS)
+    }
+
     /// Its name, group and URL, for people.
     pub fn title(&self) -> String {
         text::titled(self.name.as_deref(), self.group.as_deref(), &self.url)
@@ -100,7 +110,13 @@ impl Endpoint {
 
     /// What is the same for two spellings of one URL.
     pub fn identity(&self) -> String {
-        format!("{}{}?{}", self.device, self.uri.path(), self.uri.query().unwrap_or_default())
+        let scheme = if self.is_https() { "https" } else { "http" };
+        format!(
+            "{scheme}://{}{}?{}",
+            self.device,
+            self.uri.path(),
+            self.uri.query().unwrap_or_default()
+        )
     }
 
     /// Whether `other` is polled in the same way, whatever its name, group and URL.
@@ -125,6 +141,7 @@ impl Endpoint {
         self.timeout = section.seconds("timeout_seconds", self.timeout.as_secs_f64(), SECONDS);
         self.keep_alive = section.flag("keep_alive", self.keep_alive);
         self.own_headers = headers::read(section).into();
+        self.tls = self.tls.read(section);
     }
 
     /// Reads the settings of a group or of one endpoint.
@@ -160,9 +177,10 @@ impl Endpoint {
 }
 
 fn parse_url(url: &str) -> Result<(Uri, Device), &'static str> {
-    let rest = match url.split_at_checked("http://".len()) {
-        Some((scheme, rest)) if scheme.eq_ignore_ascii_case("http://") => rest,
-        _ => return Err("allowed: a URL that starts with http://"),
+    let (default_port, rest) = match url.split_once("://") {
+        Some((scheme, rest)) if scheme.eq_ignore_ascii_case("http") => (80, rest),
+        Some((scheme, rest)) if scheme.eq_ignore_ascii_case("https") => (443, rest),
+        _ => return Err("allowed: a URL that starts with http:// or https://"),
     };
     if url.len() > MAX_URL_BYTES {
         return Err("allowed: a URL of at most 2048 bytes");
@@ -176,13 +194,31 @@ fn parse_url(url: &str) -> Result<(Uri, Device), &'static str> {
     }
     let (host, port) = match authority.rsplit_once(':').filter(|_| !authority.ends_with(']')) {
         Some((host, port)) => (host, port.parse().ok().filter(|_| !port.starts_with('+'))),
-        None => (authority, Some(80)),
+        None => (authority, Some(default_port)),
     };
     let port = port.filter(|port| *port > 0).ok_or("bad port; allowed: 1 to 65535")?;
-    let host = canonical_host(host)
+    // The zone means something only on this host, so the request leaves it out.
+    let zone =
+        host.strip_suffix(']').and_then(|host| Some(&host[host.find('%')?..])).unwrap_or_default();
+    let mut host = canonical_host(&host.replacen(zone, "", 1))
         .ok_or("bad host; allowed: a name, or an IP address with no leading zeros")?;
-    let uri = url.parse().map_err(|_| "not a valid URL; write special characters as %XX")?;
+    if !zone.is_empty() {
+        host = with_zone(&host, zone).ok_or(
+            "bad zone; allowed: a link-local address and its interface, as in [fe80::1%25eth0]",
+        )?;
+    }
+    let uri = url.replacen(zone, "", 1).parse();
+    let uri = uri.map_err(|_| "not a valid URL; write special characters as %XX")?;
     Ok((uri, Device { host: host.into(), port }))
+}
+
+/// `zone` is `%25eth0` as in a URL, or `%eth0` as in other tools.
+fn with_zone(address: &str, zone: &str) -> Option<String> {
+    let name = zone.strip_prefix("%25").filter(|name| !name.is_empty()).unwrap_or(&zone[1..]);
+    let is_name =
+        !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
+    let is_link_local = address.parse::<Ipv6Addr>().ok()?.is_unicast_link_local();
+    (is_name && is_link_local).then(|| format!("{address}%{name}"))
 }
 
 pub(super) fn canonical_host(host: &str) -> Option<String> {

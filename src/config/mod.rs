@@ -13,6 +13,7 @@ mod tally;
 #[cfg(test)]
 mod tests;
 mod text_file;
+mod tls;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -28,6 +29,7 @@ pub use rate::RateLimit;
 use reader::{Findings, Setting};
 pub use schema::{Backpressure, Health, Logging, listen_address};
 pub use spool::{Spool, SpoolMode};
+pub use tls::{Fingerprint, Tls, Trust};
 
 const FILE_NAME: &str = "hsp.json";
 const SYSTEM_FILE: &str = "/etc/hsp/hsp.json";
@@ -112,7 +114,7 @@ impl Config {
                     )),
                 )
             })?;
-        let findings = Findings::new(text);
+        let findings = Findings::new(text, path);
         let config = schema::read(document.value.as_ref(), path, &findings);
         match findings.into_problems() {
             problems if problems.is_empty() => Ok(config),
@@ -121,7 +123,7 @@ impl Config {
     }
 
     fn unreadable(path: &Path, problem: String) -> Refusal {
-        let defaults = schema::read(None, path, &Findings::new(""));
+        let defaults = schema::read(None, path, &Findings::new("", path));
         Refusal { problems: vec![problem], rest: Box::new(defaults) }
     }
 

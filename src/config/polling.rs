@@ -9,9 +9,9 @@ use super::endpoint::{self, Endpoint};
 use super::inventory;
 use super::rate::{self, RateLimit};
 use super::reader::{self, SECONDS, Section};
+use super::tls;
 use crate::text;
 
-const MAX_DEFAULT_WORKERS: usize = 4096;
 const WORKERS: RangeInclusive<usize> = 1..=10_000;
 
 #[derive(Clone, Debug)]
@@ -52,7 +52,7 @@ impl Polling {
         format!("{endpoints}{paused} on {}", text::count(self.devices, "device"))
     }
 
-    /// One worker a device, so that no device can wait for another.
+    /// One worker per device, so that no device can wait for another.
     pub fn pool_size(&self) -> usize {
         self.pool_size_for(self.devices)
     }
@@ -63,7 +63,7 @@ impl Polling {
     }
 
     pub fn pool_size_for(&self, devices: usize) -> usize {
-        self.workers.unwrap_or(devices.min(MAX_DEFAULT_WORKERS))
+        self.workers.unwrap_or(devices.min(*WORKERS.end()))
     }
 
     /// With the paused endpoints, so that it is never zero and a pause changes no schedule.
@@ -76,6 +76,7 @@ pub(super) fn read(mut section: Section, base: &Path, warnings: &mut Vec<String>
     let rate_limit = rate::read(section.section("rate_limiting"));
     let common = endpoint::read_common(&mut section);
     let mut endpoints = inventory::read(&mut section, &common, base, warnings);
+    warnings.extend(tls::warnings(&endpoints));
     let devices = rate::apply(&mut endpoints, rate_limit, warnings);
     let mut endpoints: Vec<_> = endpoints.into_iter().map(Arc::new).collect();
     // `collect` has kept the allocation that the endpoints themselves were in.

@@ -12,6 +12,7 @@ use std::time::Duration;
 use jsonc_parser::ast::{ObjectProp, Value};
 
 use super::tally::Tally;
+use super::tls::CaFiles;
 use crate::text;
 
 /// From a millisecond to a day.
@@ -30,10 +31,13 @@ pub struct Findings {
     pub notes: RefCell<Vec<String>>,
     pub settings: RefCell<BTreeMap<String, Setting>>,
     pub hash: RefCell<crc32fast::Hasher>,
+    /// The directory that relative paths start from.
+    pub base: PathBuf,
+    pub ca_files: RefCell<CaFiles>,
 }
 
 impl Findings {
-    pub fn new(text: &str) -> Self {
+    pub fn new(text: &str, path: &Path) -> Self {
         let mut hash = crc32fast::Hasher::new();
         hash.update(text.as_bytes());
         Self {
@@ -41,6 +45,8 @@ impl Findings {
             notes: RefCell::default(),
             settings: RefCell::default(),
             hash: RefCell::new(hash),
+            base: path.parent().unwrap_or(path).to_owned(),
+            ca_files: RefCell::default(),
         }
     }
 

@@ -10,8 +10,20 @@ use crate::text;
 
 const MAX_FILE_BYTES: u64 = 16 * 1024 * 1024;
 
-/// The text in the encoding that `encoding_of` gives, unless a byte-order mark names another.
+/// Like [`decode`], but refuses a file that is not text.
 pub fn read(path: &Path, encoding_of: fn(&[u8]) -> &'static Encoding) -> Result<String, String> {
+    let text = decode(path, encoding_of)?;
+    if text.contains('\0') {
+        let shown = path.display();
+        return Err(format!(
+            "{shown} holds NUL bytes; save it as UTF-8 text (a spreadsheet as CSV)"
+        ));
+    }
+    Ok(text)
+}
+
+/// The text in the encoding that `encoding_of` gives, unless a byte-order mark names another.
+pub fn decode(path: &Path, encoding_of: fn(&[u8]) -> &'static Encoding) -> Result<String, String> {
     let shown = path.display();
     let mut bytes = Vec::new();
     File::open(path)
@@ -20,11 +32,5 @@ pub fn read(path: &Path, encoding_of: fn(&[u8]) -> &'static Encoding) -> Result<
     if bytes.len() as u64 > MAX_FILE_BYTES {
         return Err(format!("{shown} is larger than the limit of 16 MiB"));
     }
-    let (text, ..) = encoding_of(&bytes).decode(&bytes);
-    if text.contains('\0') {
-        return Err(format!(
-            "{shown} holds NUL bytes; save it as UTF-8 text (a spreadsheet as CSV)"
-        ));
-    }
-    Ok(text.into_owned())
+    Ok(encoding_of(&bytes).decode(&bytes).0.into_owned())
 }

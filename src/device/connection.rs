@@ -8,7 +8,8 @@ use std::time::{Duration, Instant};
 use super::names::{self, Name};
 use super::socket::{Socket, Stream};
 use super::timeout::Timeout;
-use crate::config::{Device, Endpoint};
+use super::tls::TlsClient;
+use crate::config::{Device, Endpoint, Fingerprint};
 use crate::status::Failure;
 use crate::threads;
 
@@ -22,11 +23,26 @@ pub struct Connection {
     pub(super) name: Option<Arc<Name>>,
     /// The address of the open connection, or the one to try first. Its port is 0.
     address: Option<SocketAddr>,
+    /// `None` for plain HTTP.
+    tls: Option<TlsClient>,
 }
 
 impl Connection {
     pub fn close(&mut self) {
         self.idle = None;
+    }
+
+    /// Drops a connection and sessions that were made under other TLS settings.
+    pub(super) fn use_settings_of(&mut self, endpoint: &Endpoint) {
+        let wanted = endpoint.is_https().then_some(&endpoint.tls);
+        if self.tls.as_ref().map(TlsClient::settings) != wanted {
+            self.close();
+            self.tls = wanted.map(TlsClient::new);
+        }
+    }
+
+    pub(super) fn certificate(&self) -> Option<Fingerprint> {
+        self.tls.as_ref()?.fingerprint()
     }
 
     /// The kept connection, if it is still fit for a request.
@@ -53,7 +69,10 @@ impl Connection {
             self.name.iter().for_each(Name::refresh_soon);
             timeout.explain(&error, "connecting")
         })?;
-        Ok(Box::new(socket))
+        match &self.tls {
+            Some(tls) => Ok(tls.handshake(socket, &endpoint.device.host, timeout)?),
+            None => Ok(Box::new(socket)),
+        }
     }
 
     fn addresses(&mut self, device: &Device) -> Result<Vec<SocketAddr>, Failure> {

@@ -7,7 +7,7 @@ use super::reply::{Input, Reader};
 use super::socket::Stream;
 use super::timeout::Timeout;
 use super::transport;
-use crate::config::Endpoint;
+use crate::config::{Endpoint, Fingerprint};
 use crate::status::Failure;
 
 /// A worker's HTTP client.
@@ -25,11 +25,13 @@ pub struct Attempt {
     pub status: Option<u16>,
     /// What HSP tolerated in the reply.
     pub oddities: Vec<&'static str>,
+    /// Of an HTTPS device's certificate, also if it was refused.
+    pub certificate: Option<Fingerprint>,
 }
 
 impl From<Failure> for Attempt {
     fn from(failure: Failure) -> Self {
-        Self { body: Err(failure), status: None, oddities: Vec::new() }
+        Self { body: Err(failure), status: None, oddities: Vec::new(), certificate: None }
     }
 }
 
@@ -42,6 +44,12 @@ pub(super) struct Outcome {
 
 impl Fetcher {
     pub fn fetch(&mut self, endpoint: &Endpoint, connection: &mut Connection) -> Attempt {
+        connection.use_settings_of(endpoint);
+        let attempt = self.attempt(endpoint, connection);
+        Attempt { certificate: connection.certificate(), ..attempt }
+    }
+
+    fn attempt(&mut self, endpoint: &Endpoint, connection: &mut Connection) -> Attempt {
         let now = Instant::now();
         let mut timeout = Timeout::new(endpoint.timeout, now);
         let on_kept = connection
@@ -76,7 +84,12 @@ impl Fetcher {
         (self.input, *timeout) = (reader.input, reader.timeout);
         let reusable = matches!(result, Ok((_, true))).then_some(reader.stream);
         let body = result.map(|(body, _)| body);
-        let attempt = Attempt { body, status: reader.status, oddities: reader.notes.oddities };
+        let attempt = Attempt {
+            body,
+            status: reader.status,
+            oddities: reader.notes.oddities,
+            certificate: None,
+        };
         Outcome { attempt, reusable, reply_began: reader.has_begun }
     }
 }

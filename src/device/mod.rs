@@ -8,6 +8,7 @@ mod socket;
 #[cfg(test)]
 mod tests;
 mod timeout;
+mod tls;
 mod transport;
 
 pub use connection::{Connection, MAX_IDLE};

@@ -99,7 +99,7 @@ fn a_bad_endpoint_is_refused_by_its_index_and_no_password_is_shown() {
     let host = unused_address();
     let (ip, url) = (host.ip(), url_at(host));
     let cases: [(Value, &[&str]); 14] = [
-        (json!(format!("https://{host}/")), &["http://"]),
+        (json!(format!("ftp://{host}/")), &["http://"]),
         (json!(format!("{host}/diag")), &["http://"]),
         (json!("http:///diag"), &["host"]),
         (json!(format!("http://{ip}:99999/")), &["port", "99999"]),

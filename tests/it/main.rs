@@ -12,6 +12,7 @@ mod connections;
 mod core_faults;
 mod health;
 mod health_clients;
+mod https;
 mod interface;
 mod logging;
 mod process;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use crate::cli::Listing;
 use crate::cli::terminal::{Page, Tone};
-use crate::config::Endpoint;
+use crate::config::{Endpoint, Fingerprint};
 use crate::device::Attempt;
 use crate::status::Failure;
 use crate::text;
@@ -21,14 +21,21 @@ pub struct Probe {
     pub size: Result<usize, Failure>,
     status: u16,
     oddities: Vec<&'static str>,
+    certificate: Option<Fingerprint>,
     took: Duration,
 }
 
 impl Probe {
     pub fn new(endpoint: Arc<Endpoint>, attempt: Attempt, took: Duration) -> Self {
-        let Attempt { body, status, oddities } = attempt;
+        let Attempt { body, status, oddities, certificate } = attempt;
         let (size, status) = (body.map(|body| body.len()), status.unwrap_or_default());
-        Self { endpoint, size, status, oddities, took }
+        Self { endpoint, size, status, oddities, certificate, took }
+    }
+
+    /// With the fingerprint, which is what an operator needs to accept a refused certificate.
+    fn title(&self) -> String {
+        let fingerprint = self.certificate.map(|fingerprint| format!("  sha256 {fingerprint}"));
+        self.endpoint.title() + &fingerprint.unwrap_or_default()
     }
 
     fn millis(&self) -> f64 {
@@ -43,15 +50,14 @@ pub fn describe(probes: &[Probe], listing: Listing, page: &mut Page) {
         for (probe, size) in &good {
             let figures =
                 format!("{:5}  {size:7} bytes  {:6.1} ms  ", probe.status, probe.millis());
-            page.marked(Tone::Good, &figures, &probe.endpoint.title());
+            page.marked(Tone::Good, &figures, &probe.title());
             probe.oddities.iter().for_each(|oddity| page.detail(&format!("note: {oddity}")));
         }
     } else {
         summarise(&good, page);
     }
-    let failures = probes
-        .iter()
-        .filter_map(|probe| Some((&*probe.size.as_ref().err()?.cause, probe.endpoint.title())));
+    let failures =
+        probes.iter().filter_map(|probe| Some((&*probe.size.as_ref().err()?.cause, probe.title())));
     page.failures(failures, listing.all);
     if probes.len() > 1 {
         let counts = format!("{} answered, {} failed", good.len(), probes.len() - good.len());
@@ -69,6 +75,9 @@ fn summarise(good: &[(&Probe, usize)], page: &mut Page) {
     );
     if let Some((slowest, _)) = good.iter().max_by_key(|(probe, _)| probe.took) {
         page.detail(&format!("slowest: {} ({:.1} ms)", slowest.endpoint.title(), slowest.millis()));
+    }
+    if good.iter().any(|(probe, _)| probe.certificate.is_some()) {
+        page.detail("--all shows the fingerprint of each certificate.");
     }
     let notes =
         good.iter().flat_map(|(probe, _)| probe.oddities.iter().map(move |note| (*note, probe)));

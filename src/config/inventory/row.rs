@@ -7,6 +7,7 @@ use super::groups::Groups;
 use super::{ALLOWED_LABEL, label, list};
 use crate::config::endpoint::Endpoint;
 use crate::config::reader::SECONDS;
+use crate::config::tls::{ALLOWED_FINGERPRINT, Fingerprint, Tls};
 use crate::text;
 
 pub struct Row {
@@ -75,6 +76,9 @@ impl Row {
         own.interval = self.parse(Column::Interval, seconds)?.unwrap_or(own.interval);
         own.timeout = self.parse(Column::Timeout, seconds)?.unwrap_or(own.timeout);
         own.keep_alive = self.parse(Column::KeepAlive, yes_or_no)?.unwrap_or(own.keep_alive);
+        let pin =
+            self.parse(Column::Sha256, |hex| Fingerprint::parse(hex).ok_or(ALLOWED_FINGERPRINT))?;
+        own.tls = pin.map_or(own.tls, Tls::pinned);
         own.with_url(&url).map_err(|rule| self.bad_address(rule))
     }
 
@@ -94,7 +98,7 @@ impl Row {
         }
         if self.is_listed && self.address_is_a_word() && !settings.has_default_path() {
             return Err(self.bad_address(
-                "allowed: a URL that starts with http://, or a host if http_polling.path is set",
+                "allowed: a URL that starts with http:// or https://, or a host if http_polling.path is set",
             ));
         }
         let Address { scheme, host, port, path } = Address::new(written);

@@ -31,7 +31,10 @@ fn a_url_that_could_reach_the_wrong_device_or_none_is_refused() {
     let long = |len: usize| format!("http://h/{}", "x".repeat(len - 9));
     assert!(Endpoint::new(&long(2048)).is_ok());
     for (url, problem) in [
-        ("https://h/", "starts with http://"),
+        ("htps://h/", "starts with http:// or https://"),
+        ("http://[2001:db8::1%25eth0]/", "bad zone"),
+        ("http://[fe80::1%]/", "bad zone"),
+        ("http://[fe80::1%25a%20b]/", "bad zone"),
         ("htt", "starts with http://"),
         (&long(2049), "at most 2048"),
         ("http://user@h/", "no HTTP authentication"),

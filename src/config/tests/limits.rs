@@ -138,12 +138,12 @@ fn the_largest_message_has_to_fit_one_request() {
 
 /// Verifies: Arch-6, NFR-1
 #[test]
-fn the_pool_has_a_worker_a_device_up_to_4096_unless_it_is_set() {
+fn the_pool_has_one_worker_per_device_up_to_10000_unless_it_is_set() {
     let urls = json!(["http://a/1", { "url": "http://A:80/2", "interval_seconds": 4 }, "http://b"]);
     let polling = config(json!({ "http_polling.endpoints": urls })).polling;
     assert_eq!(
-        (polling.pool_size(), polling.pool_size_for(5000), polling.polls_per_second()),
-        (2, 4096, 2.25)
+        (polling.pool_size(), polling.pool_size_for(10_001), polling.polls_per_second()),
+        (2, 10_000, 2.25)
     );
     assert_eq!(polling.most_busy_workers(), 2);
     assert_eq!(polling.describe(), "3 endpoints on 2 devices");

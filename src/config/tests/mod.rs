@@ -4,6 +4,7 @@ mod limits;
 mod list;
 mod table;
 mod text;
+mod tls;
 
 use serde_json::{Value, json};
 
