@@ -64,6 +64,11 @@ impl File<'_, '_> {
             self.inventory.entries += rows.len();
             return;
         }
+        if self.inventory.entries == 0 && rows.iter().all(|row| row.address().is_none()) {
+            self.inventory.entries += 1;
+            let problem = "found 0 endpoints; allowed: at least one row with a URL or host";
+            return self.inventory.findings.refuse(&self.name, problem);
+        }
         let words_are_rare =
             rows.iter().filter(|row| row.address_is_a_word()).count() * 2 <= rows.len();
         for row in rows {

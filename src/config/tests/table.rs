@@ -159,7 +159,7 @@ fn a_table_with_one_mistake_gets_one_message() {
         ("ip\n10.0.0.010", "bad host"),
         ("ip\nme:hunter2@10.0.0.1", "no HTTP authentication"),
         ("ip;enabled\n10.0.0.1;1\n10.0.0.1;0", "the same URL as line 2; its settings differ"),
-        ("ip;name\n", "found 0 endpoints"),
+        ("ip;name\n;spare", "plant.csv: found 0 endpoints"),
     ] {
         let found = load(table).err().unwrap_or_else(|| panic!("{table} loads"));
         assert!(found.contains(expected) && found.lines().count() == 1, "{table}: {found}");
