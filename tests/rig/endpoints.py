@@ -18,6 +18,8 @@ class Reply:
     closes: bool = False
     # A Prometheus metric, padded with a comment, in place of random bytes.
     metric: bool = False
+    # Refuses every connection.
+    is_dead: bool = False
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from ipaddress import IPv4Address
 from pathlib import Path
 from typing import NamedTuple
 
+from tests.rig.certificates import Authority
 from tests.rig.endpoints import Endpoint, Reply, content
 from tests.rig.ports import LOCALHOST, claim_port, listen_on_loopback
 from tests.rig.process import Process, allow_all_open_files
@@ -26,7 +27,8 @@ user {user} {group};
 pid nginx.pid;
 events {{ worker_connections {connections}; }}
 http {{
-    log_format served '$msec $request_time http://$http_host$request_uri $connection $request_id';
+    log_format served '$msec $request_time $scheme://$http_host$request_uri $connection'
+                      ' $request_id';
     access_log served.log served buffer=256k flush=100ms;
     client_body_temp_path temp; proxy_temp_path temp; fastcgi_temp_path temp;
     uwsgi_temp_path temp; scgi_temp_path temp;
@@ -56,22 +58,38 @@ class Served(NamedTuple):
 
 
 class Fleet(Process):
-    """Each device has a loopback address of its own or, `by_name`, a port of `localhost`."""
+    """Each device has a loopback address of its own or, `by_name`, a port of `localhost`.
+
+    With a `domain`, the URLs have names in it, which a name server has to take from `addresses`.
+    With an `authority`, the devices speak HTTPS.
+    """
 
     def __init__(
-        self, directory: Path, endpoints: Sequence[Endpoint], *, by_name: bool = False
+        self,
+        directory: Path,
+        endpoints: Sequence[Endpoint],
+        *,
+        by_name: bool = False,
+        domain: str | None = None,
+        authority: Authority | None = None,
     ) -> None:
         super().__init__(directory, ["nginx", "-p", directory, "-c", "nginx.conf", "-e", "stderr"])
         allow_all_open_files()
         device_count = 1 + max(endpoint.device for endpoint in endpoints)
         self._by_name = by_name
+        self._domain = domain
+        self.authority = authority
         self._ports = [claim_port() for _ in range(device_count if by_name else 1)]
+        # The first is always plain HTTP, and nothing listens on the second.
+        self._own_port, self._dead_port = claim_port(), claim_port()
+        self.addresses = {self._host(n): str(FIRST_DEVICE + n) for n in range(device_count)}
         self._replies = list(dict.fromkeys(endpoint.reply for endpoint in endpoints))
         self._served: list[Served] = []
         self._log_offset = 0
         self.endpoints = {self._url(endpoint): endpoint for endpoint in endpoints}
         self.urls = list(self.endpoints)
-        self.discard_url = f"http://{LOCALHOST}:{self._ports[0]}{DISCARD_PATH}"
+        self.living = {url: e for url, e in self.endpoints.items() if not e.reply.is_dead}
+        self.discard_url = f"http://{LOCALHOST}:{self._own_port}{DISCARD_PATH}"
         self._write_files(connections=2 * device_count + 2048)
 
     @property
@@ -82,7 +100,8 @@ class Fleet(Process):
     def start(self) -> None:
         # nginx cannot tie a socket to the loopback interface, but it takes over those named here.
         with ExitStack() as stack:
-            sockets = [stack.enter_context(listen_on_loopback(p)).fileno() for p in self._ports]
+            ports = [self._own_port, *self._ports]
+            sockets = [stack.enter_context(listen_on_loopback(port)).fileno() for port in ports]
             self._spawn(sockets, NGINX="".join(f"{socket};" for socket in sockets))
         self._worker = self.wait_for(self._ask_for_worker, "nginx to answer")
 
@@ -104,15 +123,27 @@ class Fleet(Process):
         mark = served.mark.encode() if reply.unique else b""
         return served.url, hashlib.sha256(mark + content(reply)).digest()
 
+    def _host(self, device: int) -> str:
+        if self._domain:
+            return f"device-{device}.{self._domain}"
+        return "localhost" if self._by_name else str(FIRST_DEVICE + device)
+
     def _url(self, endpoint: Endpoint) -> str:
-        if self._by_name:
-            device = f"localhost:{self._ports[endpoint.device]}"
-        else:
-            device = f"{FIRST_DEVICE + endpoint.device}:{self._ports[0]}"
-        return f"http://{device}/{self._replies.index(endpoint.reply)}/{endpoint.page}"
+        scheme = "https" if self.authority else "http"
+        port = self._ports[endpoint.device if self._by_name else 0]
+        device = f"{self._host(endpoint.device)}:{self._dead_port if endpoint.reply.is_dead else port}"
+        return f"{scheme}://{device}/{self._replies.index(endpoint.reply)}/{endpoint.page}"
 
     def _write_files(self, connections: int) -> None:
-        lines = [f"listen {port} backlog=4096;" for port in self._ports]
+        tls = "ssl" if self.authority else ""
+        lines = [f"listen {port} {tls} backlog=4096;" for port in self._ports]
+        lines.append(f"listen {self._own_port};")
+        if self.authority:
+            for address in self.addresses.values():
+                self.authority.issue(address)
+            lines.append(f"ssl_certificate {self.authority.directory}/$server_addr.pem;")
+            lines.append(f"ssl_certificate_key {self.authority.device_key};")
+            lines.append("ssl_protocols TLSv1.2 TLSv1.3;")
         for number, reply in enumerate(self._replies):
             (self.directory / f"body-{number}").write_bytes(content(reply))
             lines.append(f"location /{number}/ {{ {_directives(reply, f'/body-{number}')} }}")
@@ -128,7 +159,7 @@ class Fleet(Process):
         )
 
     def _ask_for_worker(self) -> int | None:
-        with closing(http.client.HTTPConnection(LOCALHOST, self._ports[0], timeout=10)) as nginx:
+        with closing(http.client.HTTPConnection(LOCALHOST, self._own_port, timeout=10)) as nginx:
             try:
                 nginx.request("GET", DISCARD_PATH)
                 return int(nginx.getresponse().headers["Worker"])
