@@ -7,7 +7,7 @@ from tests.bench import machine
 from tests.bench.ceiling import print_ceiling
 from tests.bench.chart import chart
 from tests.bench.compare import compare, print_comparison
-from tests.bench.loads import ALL_POLLERS, LOADS, TARGETED, UNTUNED
+from tests.bench.loads import ALL_POLLERS, LOADS, MAIN, UNTUNED
 from tests.bench.peers import PEERS
 from tests.bench.scale import print_scale
 
@@ -35,9 +35,9 @@ def parse_arguments() -> argparse.Namespace:
         "--loads",
         nargs="+",
         choices=[*LOADS, "untuned"],
-        default=list(TARGETED),
+        default=list(MAIN),
         metavar="LOAD",
-        help="default: the six that have targets; `untuned` stands for those that have none",
+        help="default: those up to `https`; `untuned` stands for those after it",
     )
     option("--pollers", nargs="+", choices=ALL_POLLERS, help="default: those of each load")
     option("--seconds", type=float, default=10, help="the measuring window; default: 10")

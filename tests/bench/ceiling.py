@@ -20,7 +20,7 @@ def print_ceiling(seconds: float) -> None:
     held, missed = 0, None
     rate = FIRST_RATE
     while held < LAST_RATE and (missed is None or missed - held > PRECISION * max(held, DEVICES)):
-        load = Load(f"{rate} a second", devices(DEVICES, USUAL, interval_seconds=DEVICES / rate))
+        load = Load(f"{rate} per second", devices(DEVICES, USUAL, interval_seconds=DEVICES / rate))
         cost, used = trial("hsp", load, seconds)
         print(f"{load.title}: {cost.share_delivered:.2%} delivered", file=sys.stderr)
         cores = (f"{used.cores[name]:.2f}" for name in ("hsp", "nginx", "sink"))
@@ -30,6 +30,6 @@ def print_ceiling(seconds: float) -> None:
         else:
             missed = rate
         rate = (held + missed) // 2 if missed else min(2 * held, LAST_RATE)
-    header = ["polls a second", "delivered, %", "HSP, cores", "nginx, cores", "sink, cores"]
+    header = ["polls per second", "delivered, %", "HSP, cores", "nginx, cores", "sink, cores"]
     print_table(header, [row for _, row in sorted(rows.items())], labels=0)
-    print(f"\nHighest rate with {SHARE_TARGET:.1%} delivered: {held:,} polls a second, of 4 KiB.")
+    print(f"\nHighest rate with {SHARE_TARGET:.1%} delivered: {held:,} polls per second, of 4 KiB.")

@@ -1,4 +1,4 @@
-"""The comparison as an SVG chart: a row a load, CPU on the left and memory on the right."""
+"""The comparison as an SVG chart: one row per load, CPU on the left and memory on the right."""
 
 from collections.abc import Iterator, Mapping
 
@@ -15,7 +15,7 @@ LONGEST_BAR = 270
 
 def chart(medians: Medians) -> str:
     shapes = [
-        _text(CPU_X, 0, "CPU a poll", bold=True),
+        _text(CPU_X, 0, "CPU per poll", bold=True),
         _text(MEMORY_X, 0, "Peak memory", bold=True),
     ]
     line = 1.5
@@ -24,7 +24,7 @@ def chart(medians: Medians) -> str:
         line += 1
         shapes += (_text(MARGIN, line + n, poller) for n, poller in enumerate(costs))
         shapes += _bars(
-            CPU_X, line, {p: c.cpu_seconds_a_poll * 1e6 for p, c in costs.items()}, "µs"
+            CPU_X, line, {p: c.cpu_seconds_per_poll * 1e6 for p, c in costs.items()}, "µs"
         )
         shapes += _bars(MEMORY_X, line, {p: c.peak_bytes / MIB for p, c in costs.items()}, "MiB")
         line += len(costs) + 0.6

@@ -13,7 +13,7 @@ from tests.rig import MIB
 # By load, then by poller.
 Medians = Mapping[str, Mapping[str, Cost]]
 
-HEADER = ["load", "poller", "CPU a poll, µs", "peak MiB", "delivered, %", "lateness p99, ms"]
+HEADER = ["load", "poller", "CPU per poll, µs", "peak MiB", "delivered, %", "lateness p99, ms"]
 
 
 def compare(pollers: Mapping[str, Sequence[str]], seconds: float, repeats: int) -> Medians:
@@ -65,10 +65,11 @@ def _verdicts(load: Load, costs: Mapping[str, Cost]) -> Iterator[list[str]]:
     hsp = costs["hsp"]
     for name, peer in costs.items():
         if name != "hsp":
-            cpu = hsp.cpu_seconds_a_poll / peer.cpu_seconds_a_poll
+            cpu = hsp.cpu_seconds_per_poll / peer.cpu_seconds_per_poll
             memory = hsp.peak_bytes / peer.peak_bytes
             yield _at_most(f"CPU / {name}", cpu, load.cpu_targets.get(name))
-            yield _at_most(f"memory / {name}", memory, load.memory_targets.get(name))
+            if name != "floor":
+                yield _at_most(f"memory / {name}", memory, load.memory_targets.get(name))
     yield _at_most("polls missed, %", 100 * (1 - hsp.share_delivered), 100 * (1 - SHARE_TARGET))
     if load.has_lateness_target:
         lateness = 1e3 * hsp.lateness_p99_seconds

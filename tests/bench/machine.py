@@ -12,7 +12,8 @@ from tests.rig.readings import proc_number, proc_text
 
 # The first package of each program gives its version.
 PACKAGES = {
-    "nginx": ["nginx", "libnginx-mod-http-echo"],
+    "floor": ["gcc"],
+    "nginx": ["nginx", "libnginx-mod-http-echo", "openssl"],
     "vmagent": ["victoria-metrics"],
     "collectd": ["collectd-core", "libcurl3-gnutls"],
     "wrk": ["wrk"],
@@ -28,7 +29,7 @@ def describe(programs: Collection[str]) -> str:
     processor = proc_text("cpuinfo", "model name") or platform.machine()
     memory_gib = proc_number("meminfo", "MemTotal") / MIB
     versions = [run(binary(), "--version").stdout.strip()]
-    versions += (f"{program} {_version(PACKAGES[program][0])}" for program in programs)
+    versions += (f"{PACKAGES[p][0]} {_version(PACKAGES[p][0])}" for p in programs)
     return (
         f"{len(os.sched_getaffinity(0))} cores of {processor}, {memory_gib:.0f} GiB,"
         f" Linux {platform.release()}\n{', '.join(versions)}"

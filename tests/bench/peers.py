@@ -1,6 +1,7 @@
 """The other pollers, each at its default settings."""
 
 import json
+import subprocess
 from collections import defaultdict
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -44,12 +45,16 @@ def vmagent(directory: Path, fleet: Fleet) -> Process:
     for url, endpoint in fleet.endpoints.items():
         parts = urlsplit(url)
         targets[parts.path, endpoint.interval_seconds].append(parts.netloc)
+    tls = {}
+    if fleet.authority:
+        tls = {"scheme": "https", "tls_config": {"ca_file": str(fleet.authority.certificate)}}
     jobs = [
         {
             "job_name": f"job-{number}",
             "metrics_path": path,
             "scrape_interval": f"{interval}s",
             "static_configs": [{"targets": addresses}],
+            **tls,
         }
         for number, ((path, interval), addresses) in enumerate(targets.items())
     ]
@@ -72,4 +77,18 @@ def wrk(directory: Path, fleet: Fleet) -> Process:
     return Process(directory, ["wrk", "-t1", f"-c{len(fleet.urls)}", "-d1h", fleet.urls[0]])
 
 
-PEERS = {"vmagent": vmagent, "collectd": collectd, "wrk": wrk}
+def floor(directory: Path, fleet: Fleet) -> Process:
+    """floor.c. It takes one URL per device, by address, and leaves out the dead devices."""
+    process = Process(directory, [directory / "floor", "devices"])
+    source = Path(__file__).with_name("floor.c")
+    subprocess.run(["cc", "-O2", "-pthread", "-o", directory / "floor", source], check=True)
+    with (directory / "devices").open("w") as lines:
+        for url, endpoint in fleet.living.items():
+            parts, reply = urlsplit(url), endpoint.reply
+            interval_ms = round(1000 * endpoint.interval_seconds)
+            fields = parts.hostname, parts.port, parts.path, reply.size, interval_ms, +reply.closes
+            print(*fields, file=lines)
+    return process
+
+
+PEERS = {"floor": floor, "vmagent": vmagent, "collectd": collectd, "wrk": wrk}

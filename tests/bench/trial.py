@@ -2,12 +2,14 @@
 
 import tempfile
 from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 from tests.bench.loads import Load
 from tests.bench.peers import PEERS
 from tests.bench.sink import Sink
+from tests.rig.certificates import Authority
 from tests.rig.fleet import Fleet
 from tests.rig.grid import punctuality
 from tests.rig.hsp import Hsp, entries
@@ -19,7 +21,7 @@ WARM_UP_POLLS = 2
 
 
 class Cost(NamedTuple):
-    cpu_seconds_a_poll: float
+    cpu_seconds_per_poll: float
     peak_bytes: float
     # Neither applies to a poller that keeps no schedule.
     share_delivered: float | None
@@ -46,10 +48,19 @@ def scratch_directory() -> tempfile.TemporaryDirectory[str]:
     return tempfile.TemporaryDirectory(prefix="hsp-bench-")
 
 
+@cache
+def _authority() -> tuple[Authority, tempfile.TemporaryDirectory[str]]:
+    """One for the whole run, since 1000 certificates take seconds. It needs its directory kept."""
+    scratch = scratch_directory()
+    return Authority(Path(scratch.name, "ca")), scratch
+
+
 def trial(poller: str, load: Load, seconds: float) -> tuple[Cost, Usage]:
     with scratch_directory() as scratch:
         directory = Path(scratch)
-        with Fleet(directory / "nginx", load.endpoints, by_name=load.by_name) as fleet:
+        authority = _authority()[0] if load.uses_https else None
+        fleet = Fleet(directory / "nginx", load.endpoints, by_name=load.by_name, authority=authority)
+        with fleet:
             if poller == "hsp":
                 return _hsp_trial(directory, fleet, load, seconds)
             with PEERS[poller](directory / poller, fleet) as peer:
@@ -62,12 +73,14 @@ def trial(poller: str, load: Load, seconds: float) -> tuple[Cost, Usage]:
 def _hsp_trial(directory: Path, fleet: Fleet, load: Load, seconds: float) -> tuple[Cost, Usage]:
     """HSP gets credit only for the samples that reached the Core intact."""
     polling = {"rate_limiting": {"enabled": False}} if load.longest_interval < 1 else {}
+    if fleet.authority:
+        polling["tls"] = {"ca_file": str(fleet.authority.certificate)}
     with (
         Sink(directory / "sink") as sink,
         Hsp(directory / "hsp", entries(fleet.endpoints), sink.port, http_polling=polling) as hsp,
     ):
         cost, used = _measure("hsp", {"hsp": hsp, "nginx": fleet, "sink": sink}, load, seconds)
-    delivery = punctuality(sink.verified_samples(fleet), fleet.endpoints, used.window)
+    delivery = punctuality(sink.verified_samples(fleet), fleet.living, used.window)
     return cost._replace(share_delivered=delivery.share), used
 
 
@@ -86,7 +99,7 @@ def _measure(
     fleet.stop()
 
     starts = [(reply.url, reply.started) for reply in fleet.served()]
-    polls_a_second = sum(used.window.holds(start) for _, start in starts) / used.window.seconds
-    grid = punctuality(starts, fleet.endpoints, used.window)
-    cpu_seconds_a_poll = used.cores[name] / polls_a_second
-    return Cost(cpu_seconds_a_poll, peak_bytes, grid.share, grid.lateness_p99_seconds), used
+    polls_per_second = sum(used.window.holds(start) for _, start in starts) / used.window.seconds
+    grid = punctuality(starts, fleet.living, used.window)
+    cpu_seconds_per_poll = used.cores[name] / polls_per_second
+    return Cost(cpu_seconds_per_poll, peak_bytes, grid.share, grid.lateness_p99_seconds), used
