@@ -1,7 +1,6 @@
 import io.grpc.Attributes;
 import io.grpc.MethodDescriptor;
 import io.grpc.Server;
-import io.grpc.ServerCall;
 import io.grpc.ServerCallHandler;
 import io.grpc.ServerServiceDefinition;
 import io.grpc.ServerTransportFilter;
@@ -71,9 +70,6 @@ public final class Core {
     }
 
     static ServerCallHandler<byte[], byte[]> handler() {
-        if (BEHAVIOUR.equals("never_read")) {
-            return (call, headers) -> new ServerCall.Listener<>() {};
-        }
         if (SHAPE == MethodDescriptor.MethodType.UNARY) {
             return ServerCalls.asyncUnaryCall((request, responses) -> {
                 keep(request);
