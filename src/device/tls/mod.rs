@@ -26,6 +26,7 @@ const MAX_IDLE_READS: usize = 16;
 /// Closing must not block, and the socket's buffer is empty by then.
 const CLOSE_TIMEOUT: Duration = Duration::from_millis(1);
 
+#[expect(deprecated, reason = "the other provider adds a long C build for post-quantum ciphers")]
 static PROVIDER: LazyLock<Arc<CryptoProvider>> =
     LazyLock::new(|| rustls::crypto::ring::default_provider().into());
 

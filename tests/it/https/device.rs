@@ -103,6 +103,7 @@ impl TlsDevice {
         let key = rustls::crypto::ring::sign::any_supported_type(&key).unwrap();
         let certified =
             SingleCertAndKey::from(CertifiedKey::new(vec![identity.certificate.clone()], key));
+        #[expect(deprecated, reason = "HSP itself uses this provider")]
         let builder = ServerConfig::builder_with_protocol_versions(&[version]);
         let config =
             Arc::new(builder.with_no_client_auth().with_cert_resolver(Arc::new(certified)));

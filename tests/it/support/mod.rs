@@ -21,7 +21,7 @@ pub use checks::{
 };
 pub use device::{Device, Visit, padded};
 pub use hsp::{Hsp, exchange};
-pub use net::{unused_address, url_at};
+pub use net::{Listener, unused_address, url_at};
 pub use process::{Outcome, Process, closed_pipe};
 pub use relay::Relay;
 pub use reply::{Gate, Reply};
