@@ -18,6 +18,8 @@ mod health;
 mod poll;
 mod send;
 
+mod backlog;
+
 // Where they meet.
 mod device;
 mod ring;

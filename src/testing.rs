@@ -1,11 +1,10 @@
 //! What the unit tests and the simulation share.
 
-use std::cell::RefCell;
 use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, LazyLock};
 use std::task::Wake;
-use std::time::{Duration, Instant, UNIX_EPOCH};
+use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -20,6 +19,11 @@ pub const URL: &str = "http://device/diag";
 pub fn at(seconds: f64) -> Instant {
     static START: LazyLock<Instant> = LazyLock::new(Instant::now);
     *START + secs(seconds)
+}
+
+/// The system clock, which is at 1970 when virtual time is at 0.
+pub fn clock_at(time: Instant) -> SystemTime {
+    UNIX_EPOCH + (time - at(0.0))
 }
 
 pub fn seconds_of(time: Instant) -> f64 {
@@ -73,6 +77,14 @@ pub fn for_each_seed(seeds: u64, check: impl Fn(&mut fastrand::Rng)) {
     }
 }
 
+/// Prints a step of a simulation, if `HSP_SEED` runs one case alone.
+pub fn trace(now: Instant, step: std::fmt::Arguments) {
+    static IS_ON: LazyLock<bool> = LazyLock::new(|| std::env::var_os("HSP_SEED").is_some());
+    if *IS_ON {
+        eprintln!("{:9.3} {step}", seconds_of(now));
+    }
+}
+
 pub fn random_bytes(random: &mut fastrand::Rng, most: usize) -> Vec<u8> {
     let mut bytes = vec![0; random.usize(..=most)];
     random.fill(&mut bytes);
@@ -102,27 +114,4 @@ impl Wakes {
     pub fn take(&self) -> bool {
         self.0.0.swap(0, Ordering::Relaxed) > 0
     }
-}
-
-/// The warnings that this thread has logged since the last call.
-pub fn logged() -> Vec<String> {
-    struct Capture;
-
-    thread_local!(static LINES: RefCell<Vec<String>> = const { RefCell::new(Vec::new()) });
-
-    impl log::Log for Capture {
-        fn enabled(&self, _: &log::Metadata) -> bool {
-            true
-        }
-
-        fn log(&self, record: &log::Record) {
-            LINES.with_borrow_mut(|lines| lines.push(record.args().to_string()));
-        }
-
-        fn flush(&self) {}
-    }
-
-    let _ = log::set_logger(&Capture);
-    log::set_max_level(log::LevelFilter::Warn);
-    LINES.take()
 }

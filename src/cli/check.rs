@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use super::terminal::{Page, Tone};
 use super::{CommandResult, Exit, Listing};
+use crate::backlog::spool::{Directory, Disk, format};
 use crate::config::{Config, Grpc, Polling, SpoolMode};
 use crate::ring::Marks;
-use crate::{logging, send, service, text};
+use crate::{backlog, logging, service, text};
 
 const GROUPS_SHOWN: usize = 12;
 const MEMORY_LIMIT_MB: u64 = 4096;
@@ -42,6 +43,9 @@ pub fn run(config: &Config, listing: Listing) -> CommandResult {
     page.field(
         "Spool",
         &match spool.mode {
+            SpoolMode::Always => {
+                format!("{directory} (always: every sample that is not delivered within 0.25 s)")
+            }
             SpoolMode::OnStop => format!("{directory} (on_stop: what a stop cannot deliver)"),
             SpoolMode::OnOutage => format!("{directory} (on_outage: what the Core is not taking)"),
             SpoolMode::Never => "never: what a stop cannot deliver is lost".to_owned(),
@@ -122,17 +126,17 @@ fn describe_outage(config: &Config) -> String {
     } else {
         "then the oldest samples are discarded"
     };
-    if config.spool.mode != SpoolMode::OnOutage {
+    if matches!(config.spool.mode, SpoolMode::OnStop | SpoolMode::Never) {
         return format!("no gap for {}; {then} (see spool.mode)", lasts(in_ring));
     }
+    let disk = Directory::new(&config.spool.directory);
+    let used = disk.list("").unwrap_or_default().iter().map(|(_, bytes)| bytes).sum();
+    let limit =
+        backlog::space_limit(config.spool.max_bytes, used, disk.free_bytes().unwrap_or_default());
     let largest = config.polling.common.max_body_bytes;
     let [typical, largest] = [TYPICAL_BODY_BYTES.min(largest), largest].map(|body| {
-        let record = send::spool_record_len(config.polling.endpoints[0].source.message_len(body));
-        format!(
-            "{} with bodies of {}",
-            lasts(in_ring + config.spool.max_bytes / record),
-            text::size(body as u64)
-        )
+        let record = format::record_len(config.polling.endpoints[0].source.message_len(body));
+        format!("{} with bodies of {}", lasts(in_ring + limit / record), text::size(body as u64))
     });
     format!("no gap for {typical}, or {largest}; {then}")
 }

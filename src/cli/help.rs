@@ -85,6 +85,19 @@ Exit codes:
   0  The reload was applied
   1  It was refused and nothing has changed, or HSP did not answer";
 
+pub const SPOOL: &str = "\
+These commands verify checksums, and work whether or not HSP is running.
+
+Examples:
+  sudo hsp spool list
+  hsp spool export --dir copy/ > samples.jsonl
+  sudo hsp spool export --set-aside --out refused/
+  sudo hsp spool retry           After the Core has been fixed
+
+Exit codes:
+  0  It worked
+  1  It did not work, or list or export found damage";
+
 #[derive(Clone, Copy, ValueEnum)]
 pub enum Document {
     /// The manual page

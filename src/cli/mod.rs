@@ -10,6 +10,7 @@ mod reload;
 mod save;
 mod serve;
 mod sink;
+mod spool;
 mod status;
 mod terminal;
 
@@ -55,6 +56,9 @@ enum Command {
     /// Have the running service read its configuration again, and show what changed
     #[command(after_help = help::RELOAD)]
     Reload,
+    /// Show or export what a spool holds, and retry or drop samples that are set aside
+    #[command(after_help = help::SPOOL)]
+    Spool(spool::Options),
     /// Print the manual page or a shell's completions
     #[command(hide = true)]
     Generate { document: help::Document },
@@ -140,6 +144,7 @@ fn dispatch(Arguments { config, command }: Arguments) -> CommandResult {
     match command {
         None => serve::run(&Config::locate(config)),
         Some(Command::Demo(options)) => demo::run(&options),
+        Some(Command::Spool(options)) => spool::run(config, options),
         Some(Command::Sink(options)) => sink::run(config, options),
         Some(Command::Check(listing)) => {
             check::run(&Config::load(&Config::locate(config))?, listing)

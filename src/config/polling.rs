@@ -8,7 +8,7 @@ use std::time::Duration;
 use super::endpoint::{self, Endpoint};
 use super::inventory;
 use super::rate::{self, RateLimit};
-use super::reader::{self, SECONDS, Section};
+use super::reader::{SECONDS, Section};
 use super::tls;
 use crate::text;
 
@@ -24,6 +24,7 @@ pub struct Polling {
     pub rate_limit: RateLimit,
     /// The size of the pool, if the file sets it.
     pub workers: Option<usize>,
+    pub wait_for_core: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -97,10 +98,8 @@ pub(super) fn read(mut section: Section, base: &Path, warnings: &mut Vec<String>
         max: section.whole("max_retries", 3, 0..=100),
         backoff: section.choice("backoff_strategy", &strategies),
     };
-    let allowed = format!("a whole number from {} to {}, or null", WORKERS.start(), WORKERS.end());
-    let workers = section.value("workers", None, allowed, |value| {
-        reader::or_null(value, |value| reader::whole(value, &WORKERS))
-    });
+    let workers = section.whole_or_null("workers", WORKERS);
+    let wait_for_core = section.flag("wait_for_core", true);
     section.idle("adapter");
-    Polling { endpoints, common, devices, retries, rate_limit, workers }
+    Polling { endpoints, common, devices, retries, rate_limit, workers, wait_for_core }
 }

@@ -168,6 +168,16 @@ impl<'a> Section<'a> {
         self.value(key, default, allowed, |value| whole(value, &range))
     }
 
+    /// The default is `null`.
+    pub fn whole_or_null<T>(&mut self, key: &'static str, range: RangeInclusive<T>) -> Option<T>
+    where
+        T: FromStr + PartialOrd + Display + serde::Serialize,
+    {
+        let allowed =
+            format_args!("a whole number from {} to {}, or null", range.start(), range.end());
+        self.value(key, None, allowed, |value| or_null(value, |value| whole(value, &range)))
+    }
+
     pub fn number(&mut self, key: &'static str, default: f64, range: RangeInclusive<f64>) -> f64 {
         let allowed = format_args!("{} to {}", range.start(), range.end());
         self.value(key, default, allowed, |value| number(value).filter(|n| range.contains(n)))

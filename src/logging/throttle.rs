@@ -18,6 +18,11 @@ impl LogThrottle {
         self.allows_up_to(1, now)
     }
 
+    /// When the current minute ends.
+    pub fn next(&self) -> Option<Instant> {
+        self.next
+    }
+
     /// The same for a message that may appear `most` times per minute.
     pub fn allows_up_to(&mut self, most: u32, now: Instant) -> bool {
         if self.next.is_none_or(|next| next <= now) {

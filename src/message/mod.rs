@@ -1,5 +1,8 @@
 //! A sample, and the JSON message that it becomes.
 
+#[cfg(test)]
+mod tests;
+
 use std::io::Write;
 use std::sync::{Arc, LazyLock};
 use std::time::{Instant, SystemTime};
@@ -38,6 +41,27 @@ impl Source {
     }
 }
 
+/// When the sample of a message was fetched. The time is always at the same place.
+pub fn timestamp_of(message: &[u8]) -> Option<SystemTime> {
+    let start = r#"{"plugin_name":"","timestamp":""#.len() + PLUGIN_NAME.len();
+    let text = message.get(start..start + "1970-01-01T00:00:00.000Z".len())?;
+    humantime::parse_rfc3339(str::from_utf8(text).ok()?).ok()
+}
+
+pub fn source_of(message: &[u8]) -> Option<String> {
+    #[derive(serde::Deserialize)]
+    struct Message {
+        source_endpoint: String,
+    }
+    serde_json::from_slice::<Message>(message).ok().map(|message| message.source_endpoint)
+}
+
+/// "from URL at TIME".
+pub fn describe(message: &[u8]) -> String {
+    let time = timestamp_of(message).map(|time| format!(" at {}", text::timestamp(time)));
+    format!("from {}{}", source_of(message).unwrap_or_default(), time.unwrap_or_default())
+}
+
 /// One successful poll.
 #[derive(Clone, Debug)]
 pub struct Sample {
@@ -69,6 +93,7 @@ impl Sample {
         out[payload_len..].copy_from_slice(br#""}"#);
     }
 
+    #[cfg(test)]
     pub fn to_message(&self) -> Vec<u8> {
         let mut message = vec![0; self.message_len()];
         self.write_message(&mut message);

@@ -1,5 +1,6 @@
 //! The scheduler thread, the queue of jobs, and what a worker does with one.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Condvar, Mutex};
@@ -39,7 +40,7 @@ struct State {
 
 impl<O: Output> Poller<O> {
     pub fn new(polling: &Polling, output: Arc<O>) -> Arc<Self> {
-        let schedule = Schedule::new(polling, Instant::now());
+        let schedule = Schedule::new(polling, Instant::now(), SystemTime::now());
         Arc::new(Self {
             state: Mutex::new(State {
                 schedule,
@@ -82,6 +83,13 @@ impl<O: Output> Poller<O> {
         changes
     }
 
+    /// See [`Schedule::pause_for`].
+    pub fn pause_for(&self, urls: BTreeSet<String>, cause: &'static str) {
+        let state = &mut lock(&self.state);
+        state.schedule.pause_for(urls, cause, Instant::now());
+        self.wake_scheduler_if_earlier(state);
+    }
+
     /// Starts no more polls and waits for the running ones. Returns how many are left.
     pub fn stop(&self, grace: Duration) -> usize {
         let mut state = lock(&self.state);
@@ -102,7 +110,7 @@ impl<O: Output> Poller<O> {
     }
 
     /// Logs the summaries that are due, and returns a gap that has closed. A stop ends both.
-    pub fn take_news(&self, now: Instant) -> Option<Gap> {
+    pub fn log_summaries(&self, now: Instant) -> Option<Gap> {
         let holding = self.output.is_holding();
         let (summary, gap) = {
             let State { schedule, state_log, stopping, .. } = &mut *lock(&self.state);
@@ -181,13 +189,17 @@ impl<O: Output> Poller<O> {
     /// Passes on what the end of a poll has set off: the device's next job, a retry, a stop.
     fn after_poll(&self, state: &mut State) {
         self.enqueue(state);
+        self.wake_scheduler_if_earlier(state);
+        if state.stopping {
+            self.quiet.notify_all();
+        }
+    }
+
+    fn wake_scheduler_if_earlier(&self, state: &mut State) {
         let next = state.schedule.next_timer();
         if next.is_some_and(|next| state.alarm.is_none_or(|alarm| next < alarm)) {
             state.alarm = next;
             self.output.scheduler().wake();
-        }
-        if state.stopping {
-            self.quiet.notify_all();
         }
     }
 

@@ -12,23 +12,24 @@ fn filled(capacity: usize, enabled: bool, samples: usize) -> Ring {
 }
 
 fn pop(ring: &Ring) -> Option<usize> {
-    ring.pop_if(|_| true).map(|sample| String::from_utf8(sample.body).unwrap().parse().unwrap())
+    ring.pop().map(|sample| String::from_utf8(sample.body).unwrap().parse().unwrap())
 }
 
-fn books(ring: &Ring) -> [u64; 5] {
-    let Books { collected, restored, delivered, pending, dropped } = ring.status().0;
-    [collected, restored, delivered, pending, dropped]
+/// Collected, pending and dropped.
+fn counts(ring: &Ring) -> [u64; 3] {
+    let Counts { collected, pending, dropped, .. } = ring.counts();
+    [collected, pending, dropped]
 }
 
 /// Verifies: FR-26, ADR-2, ADR-9
 #[test]
 fn by_default_it_warns_at_210_and_holds_at_240_of_300() {
     let marks = ring(300, true).marks();
-    assert_eq!((marks.wake, marks.warn, marks.hold, marks.capacity), (53, 210, Some(240), 300));
+    assert_eq!((marks.warn, marks.hold, marks.capacity), (210, Some(240), 300));
     assert_eq!(ring(300, false).marks().hold, None);
 
     let tiny = Marks::new(1, Backpressure { enabled: true, threshold_percent: 5 });
-    assert_eq!((tiny.wake, tiny.warn, tiny.hold), (1, 1, Some(1)));
+    assert_eq!((tiny.warn, tiny.hold), (1, Some(1)));
 }
 
 /// Verifies: FR-26, US-2, ADR-9
@@ -36,11 +37,11 @@ fn by_default_it_warns_at_210_and_holds_at_240_of_300() {
 fn in_a_full_ring_samples_wait_for_room_first_come_first_served() {
     let ring = filled(300, true, 303);
     let full = RingStatus { messages: 300, capacity: 300, backpressure: true, waiting_for_room: 3 };
-    assert_eq!((ring.status().1, books(&ring)), (full, [300, 0, 0, 300, 0]));
+    assert_eq!((ring.status(), counts(&ring)), (full, [300, 300, 0]));
 
-    assert_eq!((pop(&ring), books(&ring)), (Some(0), [301, 0, 0, 301, 0]));
+    assert_eq!((pop(&ring), counts(&ring)), (Some(0), [301, 300, 0]));
     assert!(std::iter::from_fn(|| pop(&ring)).eq(1..303));
-    assert_eq!(books(&ring), [303, 0, 0, 303, 0]);
+    assert_eq!(counts(&ring), [303, 0, 0]);
 }
 
 /// Verifies: FR-27
@@ -48,7 +49,7 @@ fn in_a_full_ring_samples_wait_for_room_first_come_first_served() {
 fn without_backpressure_a_full_ring_discards_its_oldest() {
     let ring = filled(300, false, 320);
 
-    assert_eq!(books(&ring), [320, 0, 0, 300, 20]);
+    assert_eq!(counts(&ring), [320, 300, 20]);
     assert!(std::iter::from_fn(|| pop(&ring)).eq(20..320));
 }
 
@@ -57,7 +58,7 @@ fn without_backpressure_a_full_ring_discards_its_oldest() {
 fn mcdc_a_push_discards_only_without_backpressure_and_when_full() {
     for (backpressure, fill, dropped) in [(false, 4, 1), (true, 4, 0), (false, 3, 0)] {
         assert_eq!(
-            filled(4, backpressure, fill + 1).status().0.dropped,
+            filled(4, backpressure, fill + 1).counts().dropped,
             dropped,
             "{backpressure} {fill}"
         );
@@ -66,7 +67,7 @@ fn mcdc_a_push_discards_only_without_backpressure_and_when_full() {
 
 /// Verifies: Arch-7, ADR-10
 #[test]
-fn mcdc_a_push_wakes_the_sender_if_it_awaits_the_first_or_the_pressure_rises() {
+fn mcdc_a_push_wakes_the_sender_if_it_awaits_the_first_or_enough_has_come() {
     // The samples before the push, its size, and whether the sender has asked for the first.
     for (fill, size, asked, wakes) in [
         (0, 1, false, false),
@@ -75,8 +76,6 @@ fn mcdc_a_push_wakes_the_sender_if_it_awaits_the_first_or_the_pressure_rises() {
         (51, 1, false, false),
         (52, 1, false, true),
         (53, 1, false, false),
-        (209, 1, false, true),
-        (210, 1, false, false),
         (0, WAKE_BYTES - 1, false, false),
         (0, 256 * 1024, false, true),
     ] {
@@ -103,24 +102,19 @@ fn mcdc_a_pop_wakes_the_scheduler_only_if_it_ends_a_hold() {
 }
 
 #[test]
-fn pressure_follows_the_bytes_that_are_left() {
+fn the_sender_is_woken_again_for_the_bytes_that_come_after_it_has_emptied_the_ring() {
     let ring = ring(300, true);
-    [100_000, 200_000, 100_000]
-        .into_iter()
-        .for_each(|size| ring.push(sample(vec![0; size], at(1.0))));
+    let sender = Wakes::of(&ring.sender);
 
-    let pressures = [(); 3].map(|()| ring.pop_if(|_| true).map(|_| ring.pressure()).unwrap());
+    let wakes = [200_000, 100_000, 100_000, 0, 200_000, 100_000].map(|size| {
+        match size {
+            0 => while ring.pop().is_some() {},
+            _ => ring.push(sample(vec![0; size], at(1.0))),
+        }
+        sender.take()
+    });
 
-    assert_eq!(pressures, [Pressure::Crowded, Pressure::Low, Pressure::Low]);
-}
-
-#[test]
-fn a_sample_that_is_not_wanted_stays() {
-    let ring = filled(300, true, 2);
-
-    assert!(ring.pop_if(|_| false).is_none());
-
-    assert_eq!((ring.oldest(), pop(&ring), ring.oldest()), (Some(at(0.0)), Some(0), Some(at(1.0))));
+    assert_eq!(wakes, [false, true, false, false, false, true]);
 }
 
 #[test]
@@ -138,17 +132,6 @@ fn a_passing_hold_and_the_highest_fill_are_each_told_once() {
     assert_eq!((ring.take_high_water(), ring.take_high_water()), (10, 4));
 }
 
-#[test]
-fn settlements_add_up() {
-    let ring = filled(300, true, 9);
-    while pop(&ring).is_some() {}
-
-    ring.settle(Settlement { restored: 3, delivered: 4, dropped: 2 }, 6);
-    ring.settle(Settlement { restored: 2, delivered: 3, dropped: 1 }, 4);
-
-    assert_eq!(books(&ring), [9, 5, 7, 4, 3]);
-}
-
 /// Verifies: US-2, ADR-10
 #[test]
 fn mcdc_it_is_finished_once_closed_and_empty_and_closing_lets_the_waiting_in() {
@@ -159,7 +142,7 @@ fn mcdc_it_is_finished_once_closed_and_empty_and_closing_lets_the_waiting_in() {
     ring.close();
     ring.push(sample("too late", at(9.0)));
 
-    assert_eq!((sender.take(), ring.is_finished(), books(&ring)), (true, false, [5, 0, 0, 5, 0]));
+    assert_eq!((sender.take(), ring.is_finished(), counts(&ring)), (true, false, [5, 5, 0]));
     assert!(std::iter::from_fn(|| pop(&ring)).eq(0..5));
-    assert_eq!((ring.is_finished(), books(&ring)), (true, [5, 0, 0, 5, 0]));
+    assert_eq!((ring.is_finished(), counts(&ring)), (true, [5, 0, 0]));
 }

@@ -1,6 +1,6 @@
 //! Brings the schedule's endpoints and devices in line with a configuration.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -39,23 +39,26 @@ impl<C: Default> Schedule<C> {
 
         let mut changes = Changes::default();
         let mut devices = self.devices.iter().map(|(id, d)| (d.device.clone(), id)).collect();
-        let mut grids = self.new_grids(polling, &staying, now).into_iter();
-        for (endpoint, stays) in polling.endpoints.iter().zip(staying) {
-            let grid = grids.next().flatten();
+        let (count, polls_per_second) = (polling.endpoints.len(), polling.polls_per_second());
+        let mut starting = Vec::new();
+        for (index, (endpoint, stays)) in polling.endpoints.iter().zip(staying).enumerate() {
+            let grid = Grid::new(endpoint, Rank { index, count }, polls_per_second, self.anchor);
             let id = stays.unwrap_or_else(|| {
                 changes.added.push(endpoint.clone());
-                self.add(endpoint, grid.expect("a new endpoint has a new grid"), &mut devices, now)
+                self.add(endpoint, grid, &mut devices, now)
             });
-            self.update(id, endpoint, grid, now, &mut changes);
+            let has_new_grid = self.update(id, endpoint, grid, &mut changes);
+            if self.apply_pause(id) || has_new_grid || stays.is_none() {
+                starting.push(id);
+            }
             self.listed.push(id);
         }
+        self.set_first_timers(&starting, now);
 
         leaving.values().for_each(|&id| self.endpoints[id].removed = true);
-        for (_, device) in &mut self.devices {
-            device.turns.retain(|id| self.endpoints[id].is_polled());
-            device.enabled.clear();
-        }
-        for &id in self.listed.iter().filter(|&&id| self.endpoints[id].is_polled()) {
+        self.drop_turns_of_unpolled();
+        self.devices.iter_mut().for_each(|(_, device)| device.enabled.clear());
+        for &id in self.listed.iter().filter(|&&id| self.endpoints[id].endpoint.enabled) {
             self.devices[self.endpoints[id].device].enabled.push(id);
         }
         for id in old_list {
@@ -76,29 +79,21 @@ impl<C: Default> Schedule<C> {
         Changes { devices: self.devices.len(), ..changes }
     }
 
-    /// A grid for each endpoint that is new, resumed or has a new interval, spread among themselves.
-    fn new_grids(
-        &self,
-        polling: &Polling,
-        staying: &[Option<EndpointId>],
-        now: Instant,
-    ) -> Vec<Option<Grid>> {
-        let needs_grid = |(endpoint, stays): &(&Arc<Endpoint>, &Option<EndpointId>)| {
-            stays.map(|id| &self.endpoints[id]).is_none_or(|old| {
-                old.grid.interval != endpoint.interval || endpoint.enabled && !old.endpoint.enabled
-            })
-        };
-        let all = || polling.endpoints.iter().zip(staying);
-        let (count, polls_per_second) =
-            (all().filter(needs_grid).count(), polling.polls_per_second());
-        let epoch = if self.polling { Grid::slot_from(self.epoch, now) } else { self.epoch };
-        let mut ranks = (0..count).map(|index| Rank { index, count, polls_per_second });
-        all()
-            .map(|pair| {
-                let rank = needs_grid(&pair).then(|| ranks.next())??;
-                Some(Grid::spread(epoch, pair.0.interval, rank))
-            })
-            .collect()
+    /// Pauses the endpoints with these URLs, and resumes those that an earlier call has paused.
+    pub fn pause_for(&mut self, urls: BTreeSet<String>, cause: &'static str, now: Instant) {
+        if urls != self.paused.0 {
+            self.paused = (urls, cause);
+            let mut resumed = self.listed.clone();
+            resumed.retain(|id| self.apply_pause(*id));
+            self.drop_turns_of_unpolled();
+            self.set_first_timers(&resumed, now);
+        }
+    }
+
+    fn drop_turns_of_unpolled(&mut self) {
+        for (_, device) in &mut self.devices {
+            device.turns.retain(|id| self.endpoints[id].is_polled());
+        }
     }
 
     fn add(
@@ -129,47 +124,53 @@ impl<C: Default> Schedule<C> {
             last_start: None,
             history: History::default(),
             removed: false,
+            is_paused: false,
+            starved_at: None,
         })
     }
 
+    /// Returns whether its timer has to be set anew.
     fn update(
         &mut self,
         id: EndpointId,
         endpoint: &Arc<Endpoint>,
-        grid: Option<Grid>,
-        now: Instant,
+        grid: Grid,
         changes: &mut Changes,
-    ) {
+    ) -> bool {
         let entry = &mut self.endpoints[id];
         let old = std::mem::replace(&mut entry.endpoint, endpoint.clone());
         match (old.enabled, endpoint.enabled) {
             (true, false) => changes.paused.push(endpoint.clone()),
-            (false, true) => {
-                entry.history.restart_as(EndpointState::Pending);
-                changes.resumed.push(endpoint.clone());
-            }
+            (false, true) => changes.resumed.push(endpoint.clone()),
             _ if old != *endpoint => changes.changed.push(endpoint.clone()),
             _ => {}
         }
-        if !endpoint.enabled && entry.history.status.state != EndpointState::Paused {
-            self.pause(id);
-        }
-        let entry = &mut self.endpoints[id];
-        if let Some(grid) = grid {
+        let is_new = entry.grid.interval != grid.interval;
+        if is_new {
             entry.grid = grid;
-            if entry.history.is_on_grid() {
-                self.set_timer(id, Some(grid.tick_from(now)));
-            }
         }
+        is_new && entry.history.is_on_grid()
     }
 
-    /// Also closes the connection: a device under maintenance may have no other to offer.
-    fn pause(&mut self, id: EndpointId) {
+    /// Pauses or resumes an endpoint, as need be. Returns whether it is resumed.
+    fn apply_pause(&mut self, id: EndpointId) -> bool {
         let entry = &mut self.endpoints[id];
-        entry.history.restart_as(EndpointState::Paused);
-        entry.poll.take_if(|stage| *stage == Stage::Waiting);
-        self.devices[entry.device].connection = C::default();
-        self.set_timer(id, None);
+        entry.is_paused = self.paused.0.contains(&*entry.endpoint.url);
+        let (was_paused, is_polled) =
+            (entry.history.status.state == EndpointState::Paused, entry.is_polled());
+        if is_polled && was_paused {
+            entry.history.restart_as(EndpointState::Pending);
+        } else if !is_polled {
+            entry.history.restart_as(EndpointState::Paused);
+            entry.history.status.last_error = entry.is_paused.then(|| self.paused.1.into());
+            entry.poll.take_if(|stage| *stage == Stage::Waiting);
+            if !was_paused {
+                // A device under maintenance may have no other connection to offer.
+                self.devices[entry.device].connection = C::default();
+            }
+            self.set_timer(id, None);
+        }
+        is_polled && was_paused
     }
 
     /// Tries a failing endpoint as soon as the rate limit allows.

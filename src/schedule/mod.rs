@@ -22,7 +22,7 @@ use slab::Slab;
 use crate::config::{Device, Endpoint, Polling, RateLimit, Retries};
 use crate::status::{EndpointState, Outcome};
 pub use fleet::Changes;
-use grid::Grid;
+use grid::{Anchor, Grid, Rank};
 use history::History;
 pub use skips::Gap;
 use skips::Skips;
@@ -52,7 +52,9 @@ pub struct Schedule<C> {
     ready: Vec<Job>,
     retries: Retries,
     rate_limit: RateLimit,
-    epoch: Instant,
+    anchor: Anchor,
+    /// URLs that are paused although the configuration has them enabled, and why.
+    paused: (BTreeSet<String>, &'static str),
     polling: bool,
     /// False if each endpoint is polled only once.
     repeats: bool,
@@ -75,11 +77,15 @@ struct Entry {
     history: History,
     /// A reload has removed it, and its poll is finishing.
     removed: bool,
+    /// Its URL is one of the schedule's `paused`.
+    is_paused: bool,
+    /// When it last skipped a tick for want of a worker or of CPU.
+    starved_at: Option<Instant>,
 }
 
 impl Entry {
     fn is_polled(&self) -> bool {
-        self.endpoint.enabled && !self.removed
+        self.endpoint.enabled && !self.is_paused && !self.removed
     }
 }
 
@@ -114,7 +120,7 @@ enum Timer {
 
 impl<C: Default> Schedule<C> {
     /// Nothing falls due until [`Self::begin`].
-    pub fn new(polling: &Polling, now: Instant) -> Self {
+    pub fn new(polling: &Polling, now: Instant, clock: SystemTime) -> Self {
         let mut schedule = Self {
             endpoints: Slab::with_capacity(polling.endpoints.len()),
             listed: Vec::new(),
@@ -123,7 +129,8 @@ impl<C: Default> Schedule<C> {
             ready: Vec::new(),
             retries: polling.retries,
             rate_limit: polling.rate_limit,
-            epoch: now,
+            anchor: Anchor { time: now, clock },
+            paused: Default::default(),
             polling: false,
             repeats: true,
             running: 0,
@@ -136,14 +143,8 @@ impl<C: Default> Schedule<C> {
     }
 
     pub fn begin(&mut self, now: Instant) {
-        let waited = now - std::mem::replace(&mut self.epoch, now);
         self.polling = true;
-        for id in self.listed.clone() {
-            let grid = &mut self.endpoints[id].grid;
-            grid.postpone(waited);
-            let first = grid.tick_from(now);
-            self.set_timer(id, Some(first));
-        }
+        self.set_first_timers(&self.listed.clone(), now);
     }
 
     /// Makes every endpoint due now, and never again.
@@ -258,9 +259,21 @@ impl<C: Default> Schedule<C> {
         let was_stopped = now - due >= entry.grid.interval.max(STOPPED_AFTER);
         let too_soon =
             entry.last_start.filter(|start| due < start.time + self.rate_limit.period / 2);
+        let is_starved = match entry.poll {
+            // Not the device's fault if the poll lost most of its time before it started.
+            Some(Stage::Running) => entry.last_start.is_some_and(|start| {
+                start.time > entry.due + entry.grid.interval / 2
+                    && now < start.time + entry.grid.interval
+                    && !start.after_hold
+            }),
+            Some(Stage::Waiting | Stage::Queued) => self.queued_poll(entry.device).is_some(),
+            None => ticks > 1 || was_stopped || too_soon.is_some(),
+        };
         let held = match entry.poll {
             Some(Stage::Running) => false,
-            Some(Stage::Waiting | Stage::Queued) => self.is_held(entry.device),
+            Some(Stage::Waiting | Stage::Queued) => self
+                .queued_poll(entry.device)
+                .is_some_and(|queued| self.skips.held_since(queued.due)),
             None => too_soon.is_some_and(|start| start.after_hold),
         };
         let polls = entry.poll.is_none() && too_soon.is_none() && !was_stopped;
@@ -269,6 +282,9 @@ impl<C: Default> Schedule<C> {
             self.skips.backpressure(ticks, entry.due, now);
         } else {
             self.skips.counts.overrun += ticks - u64::from(polls);
+            if is_starved {
+                self.endpoints[id].starved_at = Some(now);
+            }
         }
         self.set_timer(id, Some(next));
         if polls {
@@ -276,12 +292,20 @@ impl<C: Default> Schedule<C> {
         }
     }
 
-    /// Whether the poll that has the device's turn is kept in the queue by backpressure.
-    fn is_held(&self, device: DeviceId) -> bool {
-        self.devices[device].turns.current.is_some_and(|id| {
-            let current = &self.endpoints[id];
-            current.poll == Some(Stage::Queued) && self.skips.held_since(current.due)
-        })
+    /// The endpoint that has the device's turn, if its poll waits for a worker.
+    fn queued_poll(&self, device: DeviceId) -> Option<&Entry> {
+        let current = self.devices[device].turns.current.map(|id| &self.endpoints[id]);
+        current.filter(|current| current.poll == Some(Stage::Queued))
+    }
+
+    fn set_first_timers(&mut self, ids: &[EndpointId], now: Instant) {
+        let count = ids.iter().filter(|id| self.endpoints[**id].grid.is_long()).count();
+        let mut rank = Rank { index: 0, count };
+        for &id in ids {
+            let grid = self.endpoints[id].grid;
+            self.set_timer(id, Some(grid.first_poll(now, rank)));
+            rank.index += usize::from(grid.is_long());
+        }
     }
 
     fn open_poll(&mut self, id: EndpointId, due: Instant, now: Instant) {

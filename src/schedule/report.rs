@@ -2,8 +2,12 @@
 
 use std::time::{Duration, Instant};
 
-use super::Schedule;
+use super::{Schedule, Stage};
 use crate::status::{EndpointState, EndpointStatus, PollStatus};
+
+/// A poll that goes on this long after the next was due counts as unfinished.
+const UNFINISHED_AFTER: Duration = Duration::from_secs(5);
+const STARVED_SHOWS_FOR: Duration = Duration::from_secs(10);
 
 impl<C: Default> Schedule<C> {
     #[cfg(test)]
@@ -33,6 +37,12 @@ impl<C: Default> Schedule<C> {
             status.failed_recently += usize::from(history.failed_recently(now));
             status.pending += usize::from(history.status.state == EndpointState::Pending);
             status.paused += usize::from(history.status.state == EndpointState::Paused);
+            let is_under_way = matches!(entry.poll, Some(Stage::Running | Stage::Waiting));
+            let is_late = entry.due + entry.grid.interval + UNFINISHED_AFTER <= now;
+            status.unfinished +=
+                usize::from(is_under_way && is_late && !self.skips.held_since(entry.due));
+            status.starved +=
+                usize::from(entry.starved_at.is_some_and(|time| now < time + STARVED_SHOWS_FOR));
             status.failing += usize::from(history.status.state.is_failing());
         }
         status

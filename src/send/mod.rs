@@ -1,28 +1,28 @@
-//! From the ring to the Core.
+//! From the backlog to the Core.
 //!
-//! The `courier` holds the decisions: `feed` moves samples from the ring and the `spool` into the
-//! `outbox`, and `delivery` says what to do with the stream. `sender` is the thread round it.
+//! `delivery` decides what happens to the stream, and `requests` what is sent on it. `sender` is the
+//! thread around them, and `stream` makes the gRPC calls.
 
-// Decisions, with time as an argument. They reach the ring and the spool's mailbox, and no further.
-mod batch;
-mod courier;
+// Decisions, with time as an argument.
 mod delivery;
 mod event;
-mod feed;
+mod in_flight;
 mod outage;
-mod outbox;
+mod refusals;
+mod request_size;
+mod requests;
 
-// Threads, sockets and files.
+// The thread and the socket.
 mod sender;
-mod spool;
 mod stream;
 
 #[cfg(test)]
 mod tests;
 
-pub use courier::Courier;
+#[cfg(test)]
+pub use delivery::Delivery;
 #[cfg(test)]
 pub use event::{Action, End, Event};
+pub use requests::backlog_settings;
 pub use sender::Sender;
-pub use spool::{Keeper, SPOOL_MEMORY_BYTES, Spool, spool_record_len};
 pub use stream::{Probed, probe_core};

@@ -1,4 +1,4 @@
-//! What health and the log say while nothing is delivered: each remedy at once, then a reminder a
+//! What health and the log say while nothing is delivered: each cause at once, then a reminder per
 //! minute, however often the stream is tried.
 
 use std::sync::Arc;
@@ -7,24 +7,35 @@ use std::time::{Duration, Instant};
 use log::Level;
 
 use crate::config::Device;
+use crate::logging::LogThrottle;
 use crate::text;
-
-const REMIND_EVERY: Duration = Duration::from_secs(60);
 
 pub struct Outage {
     core: String,
     trouble: Option<Arc<str>>,
-    /// When it began, and when the next reminder is due.
-    times: Option<(Instant, Instant)>,
+    since: Option<Instant>,
+    reminder: LogThrottle,
+    /// The Core can refuse a sample every second and take all the others.
+    refusals: LogThrottle,
     /// The ends of the lines that this outage has logged.
-    told: Vec<String>,
+    logged: Vec<String>,
+    /// The next stream replaces one that ended well, which is no news.
+    is_routine: bool,
     lines: Vec<(Level, String)>,
 }
 
 impl Outage {
     pub fn new(core: &Device) -> Self {
-        let trouble = Some(format!("connecting to the Core at {core}").into());
-        Self { core: core.to_string(), trouble, times: None, told: Vec::new(), lines: Vec::new() }
+        Self {
+            core: core.to_string(),
+            trouble: Some(format!("connecting to the Core at {core}").into()),
+            since: None,
+            reminder: LogThrottle::default(),
+            refusals: LogThrottle::default(),
+            logged: Vec::new(),
+            is_routine: false,
+            lines: Vec::new(),
+        }
     }
 
     pub fn trouble(&self) -> Option<Arc<str>> {
@@ -32,10 +43,31 @@ impl Outage {
     }
 
     pub fn note_failure(&mut self, cause: &str, now: Instant) {
-        let trouble = format!("cannot deliver to the Core at {}: {cause}", self.core);
-        self.times.get_or_insert((now, now + REMIND_EVERY));
-        self.tell(Level::Warn, format!("HSP {trouble}"));
-        self.trouble = Some(trouble.into());
+        self.set_trouble(cause);
+        self.goes_on(now);
+    }
+
+    /// A refusal by code is an outage only if it [goes on](Self::goes_on).
+    pub fn note_refusal(&mut self, cause: &str, now: Instant) {
+        self.set_trouble(cause);
+        if self.since.is_none() && self.refusals.allows(now) {
+            self.lines
+                .push((Level::Warn, format!("The Core at {} is there, but {cause}", self.core)));
+        }
+    }
+
+    /// The stream is given up.
+    pub fn goes_on(&mut self, now: Instant) {
+        if self.since.is_none() {
+            (self.since, self.reminder) = (Some(now), LogThrottle::default());
+            self.reminder.allows(now);
+        }
+        self.is_routine = false;
+        self.log_once(Level::Warn, format!("HSP {}", self.trouble.as_deref().unwrap_or_default()));
+    }
+
+    pub fn stream_is_replaced(&mut self) {
+        self.is_routine = true;
     }
 
     /// The first stream ends the wait for the Core. A later one proves nothing until it delivers.
@@ -43,46 +75,57 @@ impl Outage {
         if is_first {
             self.forget();
         }
-        self.tell(Level::Info, format!("The stream to the Core at {} is up", self.core));
+        if !self.is_routine {
+            self.log_once(Level::Info, format!("The stream to the Core at {} is up", self.core));
+        }
     }
 
     /// A request has been delivered.
     pub fn end(&mut self, now: Instant) {
-        if let Some((since, _)) = self.times {
-            let lasted = text::duration(now - since);
-            self.lines.push((Level::Info, format!("Delivery has resumed after {lasted}")));
+        if let Some(lasted) = self.lasted(now) {
+            self.lines.push((
+                Level::Info,
+                format!("Delivery has resumed after {}", text::duration(lasted)),
+            ));
         }
         self.forget();
     }
 
     pub fn next_reminder(&self) -> Option<Instant> {
-        self.times.map(|(_, reminder)| reminder)
+        self.since.and(self.reminder.next())
     }
 
     /// The lines for the log.
     pub fn take_lines(&mut self, now: Instant) -> Vec<(Level, String)> {
-        if let Some(((since, reminder), trouble)) = self.times.as_mut().zip(self.trouble.as_ref())
-            && *reminder <= now
+        if let Some((lasted, trouble)) = self.lasted(now).zip(self.trouble.as_ref())
+            && self.reminder.allows(now)
         {
-            *reminder = now + REMIND_EVERY;
-            let lasted = text::duration(now - *since);
+            let lasted = text::duration(lasted);
             self.lines.push((Level::Warn, format!("Nothing delivered for {lasted}: {trouble}")));
         }
         std::mem::take(&mut self.lines)
     }
 
+    fn lasted(&self, now: Instant) -> Option<Duration> {
+        self.since.map(|since| now - since)
+    }
+
+    fn set_trouble(&mut self, cause: &str) {
+        self.trouble = Some(format!("cannot deliver to the Core at {}: {cause}", self.core).into());
+    }
+
     /// A cause ends with the setting to look at, in our words. What comes before can vary at every
     /// try, and is no news.
-    fn tell(&mut self, level: Level, line: String) {
-        let remedy = line.rsplit("; ").next().unwrap_or_default().to_owned();
-        if !self.told.contains(&remedy) {
-            self.told.push(remedy);
+    fn log_once(&mut self, level: Level, line: String) {
+        let advice = line.rsplit("; ").next().unwrap_or_default().to_owned();
+        if !self.logged.contains(&advice) {
+            self.logged.push(advice);
             self.lines.push((level, line));
         }
     }
 
     fn forget(&mut self) {
-        (self.trouble, self.times) = (None, None);
-        self.told.clear();
+        (self.trouble, self.since) = (None, None);
+        self.logged.clear();
     }
 }

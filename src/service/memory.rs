@@ -6,20 +6,19 @@ use std::path::Path;
 use rustix::process::{Resource, getrlimit};
 
 use crate::config::Config;
-use crate::wire::WINDOW_BYTES;
-use crate::{send, text};
+use crate::{backlog, text};
 
 /// Upper estimates of what is there before the first body.
 const PROCESS_BYTES: usize = 32 << 20;
 const WORKER_BYTES: usize = 192 << 10;
 const ENDPOINT_BYTES: usize = 2 << 10;
 
-/// The ring, one sample per busy worker, the batch, the requests under way and the spool's queues.
+/// The ring, one sample per busy worker, the backlog, and the copies that pass to gRPC and the disk.
 pub fn worst_case_memory(config: &Config) -> u64 {
     let polling = &config.polling;
     let busy_workers = polling.most_busy_workers();
     let bodies = (config.ring_capacity + busy_workers) * polling.common.max_body_bytes;
-    let sender = config.grpc.max_request_bytes + WINDOW_BYTES + send::SPOOL_MEMORY_BYTES;
+    let sender = 2 * backlog::MEMORY_BYTES + 3 * config.grpc.max_request_bytes;
     let fleet = busy_workers * WORKER_BYTES + polling.endpoints.len() * ENDPOINT_BYTES;
     (PROCESS_BYTES + bodies + sender + fleet) as u64
 }

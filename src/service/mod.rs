@@ -1,103 +1,118 @@
 //! The service as a whole: its start, its reload and its stop.
 
+mod components;
 mod limits;
 mod memory;
 mod monitor;
-mod parts;
+mod other_spools;
+mod record;
 mod reload;
 mod signals;
+mod stop;
 mod systemd;
 #[cfg(test)]
 mod tests;
 
+use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant, SystemTime};
 
-use crossbeam_channel::Receiver;
+use crossbeam_channel::{Receiver, Sender};
 
+use crate::backlog::{self, Lane, SharedBacklog};
 use crate::config::Config;
-use crate::health::{self, Reporter};
+use crate::health;
 use crate::logging::ANNOUNCE;
-use crate::send::{Courier, Keeper, Spool};
 use crate::status::{Phase, Snapshot};
 use crate::threads::{self, lock};
-use crate::{os, text};
+use crate::{os, send, text};
+use components::Components;
 pub use limits::{files_needed, grow_pool, require_files};
 pub use memory::{memory_warning, worst_case_memory};
-use monitor::{Look, Monitor};
-use parts::Parts;
+use monitor::{Monitor, Readings};
+use record::Totals;
 pub use signals::{Notices, SIGNAL_THREAD, raise_stop};
 
-/// A device that has not answered this long after a stop began is abandoned.
-const POLL_GRACE: Duration = Duration::from_secs(2);
-/// This long after a stop began, what is undelivered goes to the spool.
-const DELIVERY_GRACE: Duration = Duration::from_secs(5);
-const LOOK_EVERY: Duration = Duration::from_millis(250);
+const REVIEW_EVERY: Duration = Duration::from_millis(250);
 const RELEASE_MEMORY_EVERY: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Notice {
     FirstStream,
-    Reload,
     Stop,
     /// A thread that the service cannot do without has panicked.
     Died(&'static str),
 }
 
 pub struct Service {
-    config: Config,
-    parts: Arc<Parts>,
+    components: Arc<Components>,
     notices: Receiver<Notice>,
-    sender: JoinHandle<Courier>,
-    keeper: JoinHandle<Option<u64>>,
+    sender: JoinHandle<()>,
     monitor: Monitor,
+    totals: Totals,
     release_memory: Instant,
     has_died: bool,
 }
 
 impl Service {
-    /// Starts health and the stream. Polling begins in [`Self::run_until`], once the stream is up.
+    /// Starts health and the stream. By default polling begins in [`Self::run_until`], once the
+    /// stream is up.
     pub fn start(config: Config, notices: Notices) -> Result<Self, String> {
         limits::require_files(files_needed(&config.polling))?;
-        let (spool, keeper) = Spool::open(&config.spool)?;
-        if let bytes @ 1.. = spool.status().bytes {
-            log::info!(target: ANNOUNCE, "The spool holds {} from an earlier run", text::size(bytes));
-        }
-        let parts = Arc::new(Parts::new(&config, spool));
-        let address = health::serve(config.health.address, parts.clone())?;
+        let (backlog, last_run) = SharedBacklog::open(&send::backlog_settings(&config))?;
+        let components = Arc::new(Components::new(&config, backlog));
+        let address = health::serve(config.health.address, components.clone())?;
         log::info!(target: ANNOUNCE, "Health is at http://{address}/health");
-        if let Some(warning) = limits::grow_pool(&parts.poller, config.polling.pool_size())? {
+        log::info!(target: ANNOUNCE, "{}", record::describe_last_run(last_run, SystemTime::now()));
+        if let Snapshot { samples, spool, .. } = components.snapshot()
+            && samples.pending > 0
+        {
+            let (samples, size) = (text::count(samples.pending, "sample"), text::size(spool.bytes));
+            log::info!(target: ANNOUNCE, "The spool holds {samples} ({size}) from an earlier run");
+        }
+        let other_spool = other_spools::find_samples(&config.spool);
+        lock(&components.state).other_spool = other_spool;
+        if let Some(warning) = limits::grow_pool(&components.poller, config.polling.pool_size())? {
             log::warn!("{warning}");
         }
-        let (sender, keeper) = spawn_threads(&config, &parts, keeper, &notices)
-            .and_then(|threads| systemd::start(parts.clone()).map(|()| threads))
+        let waits_for_core = config.polling.wait_for_core;
+        let sender = spawn_threads(config, &components, &notices)
             .map_err(|error| format!("cannot start a thread: {}", text::cause(&error)))?;
-        Ok(Self {
-            monitor: Monitor::new(parts.ring.marks()),
+        let service = Self {
+            monitor: Monitor::new(components.ring.marks()),
+            totals: Totals::new(components.started),
             release_memory: Instant::now(),
             has_died: false,
             notices: notices.receiver,
-            config,
-            parts,
+            components,
             sender,
-            keeper,
-        })
+        };
+        if !waits_for_core {
+            service.begin_polling();
+        }
+        Ok(service)
     }
 
     pub fn snapshot(&self) -> Snapshot {
-        self.parts.snapshot()
+        self.components.snapshot()
     }
 
     /// Runs until `deadline`, if there is one. Returns false when it is time to stop.
     #[inline(never)]
     pub fn run_until(&mut self, deadline: Option<Instant>) -> bool {
         while deadline.is_none_or(|deadline| Instant::now() < deadline) {
-            let look = Instant::now() + LOOK_EVERY;
-            match self.notices.recv_deadline(deadline.map_or(look, |deadline| deadline.min(look))) {
-                Ok(Notice::FirstStream) => self.begin_polling(),
-                Ok(Notice::Reload) => reload::reload(&mut self.config, &self.parts),
+            let review = Instant::now() + REVIEW_EVERY;
+            match self
+                .notices
+                .recv_deadline(deadline.map_or(review, |deadline| deadline.min(review)))
+            {
+                Ok(Notice::FirstStream) => {
+                    let waited = text::duration(self.components.started.elapsed());
+                    log::info!(target: ANNOUNCE, "HSP waited {waited} for the Core");
+                    self.begin_polling();
+                }
                 Ok(Notice::Stop) => return false,
                 Ok(Notice::Died(thread)) => {
                     log::error!("The {thread} thread has died, and HSP cannot go on");
@@ -105,7 +120,7 @@ impl Service {
                     return false;
                 }
                 Err(_) => {
-                    look_round(&self.parts, &mut self.monitor);
+                    self.review(false);
                     self.release_memory_if_due();
                 }
             }
@@ -113,43 +128,37 @@ impl Service {
         true
     }
 
-    /// Delivers what it can and spools the rest. Returns the last snapshot, and whether all went
-    /// well.
-    pub fn stop(mut self) -> (Snapshot, bool) {
-        log::info!(target: ANNOUNCE, "Stopping");
-        let parts = self.parts.clone();
-        lock(&parts.facts).phase = Phase::Stopping;
-        parts.sender.stop_by(Instant::now() + DELIVERY_GRACE);
-        let abandoned = parts.poller.stop(POLL_GRACE);
-        parts.ring.close();
-        if abandoned > 0 {
-            log::info!("Abandoned {} that had no complete reply", text::count(abandoned, "poll"));
+    fn begin_polling(&self) {
+        if lock(&self.components.state).phase == Phase::Starting {
+            self.components.poller.begin();
+            log::info!(target: ANNOUNCE, "HSP started successfully");
+            lock(&self.components.state).phase = Phase::Polling;
         }
-
-        let courier = self.sender.join().expect("the sender catches its panics");
-        let unsaved = courier.save();
-        parts.spool.close();
-        // With a keeper that has died, nothing is known to be on disk.
-        let unwritten = self.keeper.join().ok().flatten();
-        let lost = unwritten.map_or(parts.ring.status().0.pending, |unwritten| unsaved + unwritten);
-        look_round(&parts, &mut self.monitor);
-        let snapshot = parts.snapshot();
-        if lost > 0 {
-            let lost = text::count(lost, "sample");
-            log::error!(
-                "The stop has lost {lost}, which the Core did not take; see spool.mode and spool.directory"
-            );
-        }
-        let delivered = text::count(snapshot.samples.delivered, "sample");
-        let spooled = text::size(snapshot.spool.bytes);
-        log::info!(target: ANNOUNCE, "HSP stopped: {delivered} delivered, {spooled} left in the spool");
-        (snapshot, lost == 0 && !self.has_died)
     }
 
-    fn begin_polling(&self) {
-        self.parts.poller.begin();
-        log::info!(target: ANNOUNCE, "HSP started successfully");
-        lock(&self.parts.facts).phase = Phase::Polling;
+    /// Logs what has changed in the ring, the spool and the fleet, and passes on which endpoints
+    /// the backlog wants paused.
+    fn review(&mut self, is_last: bool) {
+        let (Components { ring, poller, backlog, state, .. }, now) =
+            (&*self.components, Instant::now());
+        let (status, paused) =
+            backlog.read(|backlog| (backlog.status(ring, now), backlog.paused().clone()));
+        poller.pause_for(paused, backlog::PAUSE_CAUSE);
+        let readings = Readings {
+            high_water: ring.take_high_water(),
+            spool_error: status.spool.error,
+            dropped: status.samples.dropped,
+            dropped_in_ring: ring.counts().dropped,
+            gap: poller.log_summaries(now),
+            is_last,
+        };
+        for (level, line) in self.monitor.review(readings, now, SystemTime::now()) {
+            log::log!(level, "{line}");
+        }
+        lock(state).is_dropping = self.monitor.is_dropping(now);
+        if is_last || self.totals.is_due(now) {
+            log::info!("{}", self.totals.end_period(&self.components.snapshot(), now));
+        }
     }
 
     fn release_memory_if_due(&mut self) {
@@ -161,58 +170,51 @@ impl Service {
     }
 }
 
-/// Logs what has changed in the ring, the spool and the fleet.
-fn look_round(parts: &Parts, monitor: &mut Monitor) {
-    let now = Instant::now();
-    let look = Look {
-        high_water: parts.ring.take_high_water(),
-        spool_was_full: parts.spool.take_was_full(),
-        dropped: parts.ring.status().0.dropped,
-        gap: parts.poller.take_news(now),
-        is_last: lock(&parts.facts).phase == Phase::Stopping,
-    };
-    for warning in monitor.review(look, now, SystemTime::now()) {
-        log::warn!("{warning}");
-    }
-    lock(&parts.facts).dropping = monitor.is_dropping(now);
-}
-
+/// Returns the sender's.
 fn spawn_threads(
-    config: &Config,
-    parts: &Arc<Parts>,
-    keeper: Keeper,
+    mut config: Config,
+    components: &Arc<Components>,
     notices: &Notices,
-) -> std::io::Result<(JoinHandle<Courier>, JoinHandle<Option<u64>>)> {
-    let mut courier = Courier::new(config, parts.ring.clone(), parts.spool.clone(), Instant::now());
-    let vital = |name| Vital { name, parts: parts.clone(), notices: notices.sender.clone() };
-
-    let thread = vital("scheduler");
-    threads::spawn(thread.name, move || thread.run(|parts| parts.poller.run_scheduler()))?;
-    let thread = vital("spool");
-    let keeper =
-        threads::spawn(thread.name, move || thread.run(|parts| keeper.run(&parts.ring.sender)))?;
-    let thread = vital("grpc-sender");
-    let sender = threads::spawn(thread.name, move || {
-        thread.run(|parts| parts.sender.run(&mut courier, || thread.tell(Notice::FirstStream)));
-        courier
+) -> io::Result<JoinHandle<()>> {
+    let vital = Vital { components: components.clone(), notices: notices.sender.clone() };
+    vital.spawn("scheduler", |components| components.poller.run_scheduler())?;
+    for (name, lane) in [("spool", Lane::Files), ("spool-sync", Lane::Sync)] {
+        vital.spawn(name, move |components| {
+            components.backlog.run_jobs(lane, || components.ring.sender.wake())
+        })?;
+    }
+    // Not on the main thread: a file on a dead mount must not block the stop.
+    let reloads = notices.reloads.clone();
+    vital.spawn("reload", move |components| {
+        reloads.iter().for_each(|()| reload::reload(&mut config, components))
     })?;
-    Ok((sender, keeper))
+    let main = notices.sender.clone();
+    let sender = vital.spawn("grpc-sender", move |components| {
+        components.sender.run(|| {
+            let _ = main.send(Notice::FirstStream);
+        });
+    })?;
+    systemd::start(components.clone())?;
+    Ok(sender)
 }
 
-/// A thread whose panic stops the service, so that a supervisor starts a whole one.
+/// Starts threads whose panic stops the service, so that a supervisor starts a whole one.
 struct Vital {
-    name: &'static str,
-    parts: Arc<Parts>,
-    notices: crossbeam_channel::Sender<Notice>,
+    components: Arc<Components>,
+    notices: Sender<Notice>,
 }
 
 impl Vital {
-    fn run<T>(&self, body: impl FnOnce(&Parts) -> T) -> Option<T> {
-        let result = catch_unwind(AssertUnwindSafe(|| body(&self.parts)));
-        result.inspect_err(|_| self.tell(Notice::Died(self.name))).ok()
-    }
-
-    fn tell(&self, notice: Notice) {
-        let _ = self.notices.send(notice);
+    fn spawn(
+        &self,
+        name: &'static str,
+        body: impl FnOnce(&Components) + Send + 'static,
+    ) -> io::Result<JoinHandle<()>> {
+        let (components, notices) = (self.components.clone(), self.notices.clone());
+        threads::spawn(name, move || {
+            if catch_unwind(AssertUnwindSafe(|| body(&components))).is_err() {
+                let _ = notices.try_send(Notice::Died(name));
+            }
+        })
     }
 }

@@ -1,7 +1,9 @@
 //! Decides what the log says about the ring and the spool: that they fill, what is discarded, and
-//! the gaps that are left. Each is told at once, and then at most once a minute.
+//! the gaps that are left. Each is logged at once, and then at most once per minute.
 
 use std::time::{Duration, Instant, SystemTime};
+
+use log::Level;
 
 use crate::logging::LogThrottle;
 use crate::ring::Marks;
@@ -13,22 +15,25 @@ const DROP_SHOWS_FOR: Duration = Duration::from_secs(5);
 
 pub struct Monitor {
     marks: Marks,
-    told_fill: LogThrottle,
-    told_spool: LogThrottle,
-    told_drops: LogThrottle,
-    /// The count of drops that the log has told of, and the count last seen.
-    drops_told: u64,
-    drops_seen: u64,
+    fill: LogThrottle,
+    spool: LogThrottle,
+    /// Whether the log's last word on the spool was an error.
+    is_spool_failing: bool,
+    ring_drops: LogThrottle,
+    ring_drops_logged: u64,
+    dropped: u64,
     last_drop: Option<Instant>,
 }
 
 #[derive(Default)]
-pub struct Look {
+pub struct Readings {
     pub high_water: usize,
-    pub spool_was_full: bool,
+    pub spool_error: Option<String>,
     pub dropped: u64,
+    /// The backlog logs the rest of `dropped` itself.
+    pub dropped_in_ring: u64,
     pub gap: Option<Gap>,
-    /// No other will follow, so nothing may wait.
+    /// No others will follow, so nothing may wait.
     pub is_last: bool,
 }
 
@@ -36,47 +41,60 @@ impl Monitor {
     pub fn new(marks: Marks) -> Self {
         Self {
             marks,
-            told_fill: LogThrottle::default(),
-            told_spool: LogThrottle::default(),
-            told_drops: LogThrottle::default(),
-            drops_told: 0,
-            drops_seen: 0,
+            fill: LogThrottle::default(),
+            spool: LogThrottle::default(),
+            is_spool_failing: false,
+            ring_drops: LogThrottle::default(),
+            ring_drops_logged: 0,
+            dropped: 0,
             last_drop: None,
         }
     }
 
-    /// The warnings for the log. `clock` is the system's time at `now`.
-    pub fn review(&mut self, look: Look, now: Instant, clock: SystemTime) -> Vec<String> {
-        let mut warnings = Vec::new();
-        if look.high_water >= self.marks.warn && self.told_fill.allows(now) {
-            warnings.push(self.describe_fill(look.high_water));
+    /// The lines for the log. `clock` is the system's time at `now`.
+    pub fn review(
+        &mut self,
+        readings: Readings,
+        now: Instant,
+        clock: SystemTime,
+    ) -> Vec<(Level, String)> {
+        let Readings { high_water, spool_error, dropped, dropped_in_ring, gap, is_last } = readings;
+        let mut lines = Vec::from_iter(self.review_spool(spool_error, now));
+        if high_water >= self.marks.warn && self.fill.allows(now) {
+            lines.push((Level::Warn, self.describe_fill(high_water)));
         }
-        if look.spool_was_full && self.told_spool.allows(now) {
-            warnings.push("The spool is full and takes no more; see spool.max_bytes".to_owned());
-        }
-        if look.dropped > std::mem::replace(&mut self.drops_seen, look.dropped) {
+        if dropped > std::mem::replace(&mut self.dropped, dropped) {
             self.last_drop = Some(now);
         }
-        if look.dropped > self.drops_told && (look.is_last || self.told_drops.allows(now)) {
-            let more = text::count(
-                look.dropped - std::mem::replace(&mut self.drops_told, look.dropped),
-                "sample",
+        if dropped_in_ring > self.ring_drops_logged && (is_last || self.ring_drops.allows(now)) {
+            let more =
+                dropped_in_ring - std::mem::replace(&mut self.ring_drops_logged, dropped_in_ring);
+            let line = format!(
+                "Discarded {} ({dropped_in_ring} since the start): the buffer was full; see backpressure.enabled",
+                text::count(more, "sample")
             );
-            let why = match self.marks.hold {
-                Some(_) => "the spool was damaged",
-                None => "the buffer was full, or the spool damaged; see backpressure.enabled",
-            };
-            warnings.push(format!("Discarded {more} ({} since the start): {why}", look.dropped));
+            lines.push((Level::Warn, line));
         }
-        if let Some(Gap { start, end, skipped }) = look.gap {
+        if let Some(Gap { start, end, skipped }) = gap {
             let [start, end] = [start, end]
                 .map(|time| text::timestamp(clock - now.saturating_duration_since(time)));
             let polls = text::count(skipped, "poll");
-            warnings.push(format!(
+            let line = format!(
                 "Backpressure left a gap in the data from {start} to {end}, with {polls} skipped"
-            ));
+            );
+            lines.push((Level::Warn, line));
         }
-        warnings
+        lines
+    }
+
+    fn review_spool(&mut self, error: Option<String>, now: Instant) -> Option<(Level, String)> {
+        let Some(error) = error else {
+            let has_recovered = std::mem::take(&mut self.is_spool_failing);
+            return has_recovered.then(|| (Level::Info, "The spool works again".to_owned()));
+        };
+        let is_logged = self.spool.allows(now);
+        self.is_spool_failing |= is_logged;
+        is_logged.then(|| (Level::Warn, format!("Samples are at risk: {error}")))
     }
 
     pub fn is_dropping(&self, now: Instant) -> bool {

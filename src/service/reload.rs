@@ -2,8 +2,8 @@
 
 use std::time::SystemTime;
 
-use super::parts::Parts;
-use super::{limits, memory};
+use super::components::Components;
+use super::{limits, memory, other_spools};
 use crate::config::Config;
 use crate::logging::ANNOUNCE;
 use crate::schedule::Changes;
@@ -13,15 +13,15 @@ use crate::threads::lock;
 
 const MAX_NAMED: usize = 20;
 
-pub fn reload(config: &mut Config, parts: &Parts) {
+pub fn reload(config: &mut Config, components: &Components) {
     let number = {
-        let status = &mut lock(&parts.facts).config;
+        let status = &mut lock(&components.state).config;
         status.reloads_begun += 1;
         status.reloads_begun
     };
-    let (result, problems, (changes, warnings)) = match prepare(config, parts) {
+    let (result, problems, (changes, warnings)) = match prepare(config, components) {
         Ok(new) => {
-            let report = apply(config, &new, parts);
+            let report = apply(config, &new, components);
             *config = new;
             (ReloadResult::Applied, Vec::new(), report)
         }
@@ -32,16 +32,16 @@ pub fn reload(config: &mut Config, parts: &Parts) {
             (ReloadResult::Refused, problems, Default::default())
         }
     };
-    let (time, status) = (Timestamp(SystemTime::now()), &mut lock(&parts.facts).config);
+    let (time, status) = (Timestamp(SystemTime::now()), &mut lock(&components.state).config);
     status.hash = config.hash.clone();
     status.last_reload = Some(Reload { number, time, result, problems, changes, warnings });
 }
 
 /// Does all that can fail.
-fn prepare(old: &Config, parts: &Parts) -> Result<Config, Vec<String>> {
+fn prepare(old: &Config, components: &Components) -> Result<Config, Vec<String>> {
     let new = Config::load(&old.path).map_err(|refusal| refusal.problems)?;
     let mut fixed = old.changes_needing_restart(&new);
-    if new.polling.workers.is_some_and(|workers| workers < parts.poller.pool_size()) {
+    if new.polling.workers.is_some_and(|workers| workers < components.poller.pool_size()) {
         fixed.push("http_polling.workers");
     }
     if !fixed.is_empty() {
@@ -55,12 +55,14 @@ fn prepare(old: &Config, parts: &Parts) -> Result<Config, Vec<String>> {
 }
 
 /// Returns what has changed, and the warnings.
-fn apply(old: &Config, new: &Config, parts: &Parts) -> (Vec<String>, Vec<String>) {
+fn apply(old: &Config, new: &Config, components: &Components) -> (Vec<String>, Vec<String>) {
     log::set_max_level(new.logging.level);
-    let changes = parts.poller.configure(&new.polling);
+    let other_spool = other_spools::find_samples(&new.spool);
+    lock(&components.state).other_spool = other_spool;
+    let changes = components.poller.configure(&new.polling);
     // A removed device that hangs keeps its worker until the timeout, and must delay no other.
     let too_few_workers =
-        limits::grow_pool(&parts.poller, new.polling.pool_size_for(changes.devices));
+        limits::grow_pool(&components.poller, new.polling.pool_size_for(changes.devices));
     let mut warnings = new.warnings.clone();
     warnings.extend(too_few_workers.into_iter().flatten().chain(memory::memory_warning(new)));
 

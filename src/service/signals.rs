@@ -1,6 +1,7 @@
 //! The signal thread. It writes thread dumps and bounds a stop itself, since both have to work
 //! when the main thread is stuck.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -15,35 +16,40 @@ use crate::{logging, text, threads};
 
 /// `hsp reload` knows an HSP by this thread.
 pub const SIGNAL_THREAD: &str = "signals";
-/// With the wait for the log, a stop ends within 10 s.
+/// A stop that shows no sign of life for this long is ended.
 const STOP_LIMIT: Duration = Duration::from_millis(9500);
-const LOOK_EVERY: Duration = Duration::from_millis(50);
-/// Room for every notice but reloads, of which one in the queue is enough.
+const CHECK_EVERY: Duration = Duration::from_millis(50);
+/// Room for every notice that there can be.
 const MAX_NOTICES: usize = 8;
+
+static IS_STOP_ALIVE: AtomicBool = AtomicBool::new(false);
 
 /// What the main thread waits for.
 pub struct Notices {
     pub(super) sender: Sender<Notice>,
     pub(super) receiver: Receiver<Notice>,
+    /// For the reload thread. One that waits is enough.
+    pub(super) reloads: Receiver<()>,
 }
 
 impl Notices {
     /// Takes over the process's signals. Without `reloads`, SIGHUP is a stop.
     pub fn listen(reloads: bool) -> Result<Self, String> {
-        let listening = Self::without_signals();
-        let notices = listening.sender.clone();
+        let (listening, reload) = Self::without_signals();
+        let (notices, reload) = (listening.sender.clone(), reloads.then_some(reload));
         // Caught, SIGXFSZ turns a limit on file size into an ordinary write error.
         Signals::new([SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGXFSZ])
             .and_then(|signals| {
-                threads::spawn(SIGNAL_THREAD, move || handle(signals, &notices, reloads))
+                threads::spawn(SIGNAL_THREAD, move || handle(signals, &notices, reload))
             })
             .map_err(|error| format!("cannot handle signals: {}", text::cause(&error)))?;
         Ok(listening)
     }
 
-    pub(super) fn without_signals() -> Self {
+    pub(super) fn without_signals() -> (Self, Sender<()>) {
         let (sender, receiver) = crossbeam_channel::bounded(MAX_NOTICES);
-        Self { sender, receiver }
+        let (reload, reloads) = crossbeam_channel::bounded(1);
+        (Self { sender, receiver, reloads }, reload)
     }
 
     pub fn wait_for_stop(&self) {
@@ -56,23 +62,28 @@ pub fn raise_stop() {
     let _ = low_level::raise(SIGTERM);
 }
 
+/// The stop is saving samples, and gives up by itself if the disk makes no progress.
+pub(super) fn note_stop_is_alive() {
+    IS_STOP_ALIVE.store(true, Ordering::Relaxed);
+}
+
 #[inline(never)]
-fn handle(mut signals: Signals, notices: &Sender<Notice>, reloads: bool) {
+fn handle(mut signals: Signals, notices: &Sender<Notice>, reload: Option<Sender<()>>) {
     for signal in signals.forever() {
-        match signal {
-            SIGQUIT => dump_threads(),
-            SIGHUP if reloads && notices.len() < MAX_NOTICES / 4 => {
-                let _ = notices.try_send(Notice::Reload);
-            }
-            SIGHUP if reloads => {}
-            SIGXFSZ => {}
+        match (signal, &reload) {
+            (SIGQUIT, _) => dump_threads(),
+            (SIGHUP, Some(reload)) => drop(reload.try_send(())),
+            (SIGXFSZ, _) => {}
             _ => break,
         }
     }
     let _ = notices.try_send(Notice::Stop);
-    let deadline = Instant::now() + STOP_LIMIT;
+    let mut deadline = Instant::now() + STOP_LIMIT;
     while Instant::now() < deadline {
-        thread::sleep(LOOK_EVERY);
+        thread::sleep(CHECK_EVERY);
+        if IS_STOP_ALIVE.swap(false, Ordering::Relaxed) {
+            deadline = Instant::now() + STOP_LIMIT;
+        }
         signals.pending().filter(|signal| *signal == SIGQUIT).for_each(|_| dump_threads());
     }
     logging::always(

@@ -2,7 +2,7 @@ use std::time::UNIX_EPOCH;
 
 use serde_json::json;
 
-use super::monitor::{Look, Monitor};
+use super::monitor::{Monitor, Readings};
 use super::*;
 use crate::ring::Marks;
 use crate::schedule::Gap;
@@ -15,8 +15,12 @@ fn monitor(backpressure: bool) -> Monitor {
     ))
 }
 
-fn review(monitor: &mut Monitor, look: Look, time: f64) -> String {
-    monitor.review(look, at(time), UNIX_EPOCH + secs(time)).concat()
+fn review(monitor: &mut Monitor, readings: Readings, time: f64) -> String {
+    monitor
+        .review(readings, at(time), UNIX_EPOCH + secs(time))
+        .into_iter()
+        .map(|(_, line)| line)
+        .collect()
 }
 
 /// Verifies: ADR-9
@@ -26,7 +30,7 @@ fn a_ring_at_70_percent_is_warned_of_once_a_minute() {
 
     let warned = [(0.0, 209), (1.0, 210), (60.9, 300), (61.0, 210)]
         .map(|(time, high_water)| {
-            review(&mut monitor, Look { high_water, ..Look::default() }, time)
+            review(&mut monitor, Readings { high_water, ..Readings::default() }, time)
         })
         .map(|warning| warning.contains("210 of 300 samples; from 240 on, polls are held"));
 
@@ -40,7 +44,11 @@ fn every_discarded_sample_is_told_of_once_and_shows_in_health_for_5_s() {
 
     let told = [(0.0, 5, false), (1.0, 9, false), (60.0, 9, false), (61.0, 10, true)].map(
         |(time, dropped, is_last)| {
-            let warning = review(&mut monitor, Look { dropped, is_last, ..Look::default() }, time);
+            let warning = review(
+                &mut monitor,
+                Readings { dropped, dropped_in_ring: dropped, is_last, ..Readings::default() },
+                time,
+            );
             warning.split(" (").next().unwrap().to_owned()
         },
     );
@@ -55,10 +63,57 @@ fn a_gap_is_told_in_clock_time() {
     let gap = Some(Gap { start: at(10.0), end: at(70.5), skipped: 60_000 });
 
     assert_eq!(
-        review(&mut monitor(true), Look { gap, ..Look::default() }, 73.0),
+        review(&mut monitor(true), Readings { gap, ..Readings::default() }, 73.0),
         "Backpressure left a gap in the data from 1970-01-01T00:00:10.000Z to 1970-01-01T00:01:10.500Z, \
          with 60000 polls skipped"
     );
+}
+
+#[test]
+fn a_spool_error_is_logged_once_per_minute_and_so_is_its_end() {
+    let mut monitor = monitor(true);
+
+    let lines = [(0.0, true), (1.0, true), (2.0, false), (3.0, true), (4.0, false), (60.0, true)]
+        .map(|(time, fails)| {
+            let spool_error = fails.then(|| "no disk".to_owned());
+            review(&mut monitor, Readings { spool_error, ..Readings::default() }, time)
+        });
+
+    let (risk, works) = ("Samples are at risk: no disk", "The spool works again");
+    assert_eq!(lines, [risk, "", works, "", "", risk]);
+}
+
+#[test]
+fn each_hour_has_its_own_totals() {
+    let mut totals = Totals::new(at(0.0));
+    let mut snapshot = Snapshot::from(crate::status::Observations::default());
+    (snapshot.samples.collected, snapshot.samples.delivered, snapshot.samples.dropped) =
+        (100, 90, 1);
+    (snapshot.http_error_count, snapshot.polls_skipped.overrun) = (5, 2);
+    assert_eq!([3599.9, 3600.0].map(|time| totals.is_due(at(time))), [false, true]);
+    totals.end_period(&snapshot, at(3600.0));
+
+    (snapshot.samples.collected, snapshot.samples.delivered, snapshot.samples.pending) =
+        (150, 142, 7);
+    (snapshot.http_error_count, snapshot.polls_skipped.backpressure) = (6, 3);
+
+    assert!(!totals.is_due(at(3630.0)));
+    assert_eq!(
+        totals.end_period(&snapshot, at(3630.0)),
+        "Totals for the last 30 s: 50 samples collected, 52 delivered, 0 dropped, 7 pending; 1 failed \
+         attempt; 3 polls skipped because the buffer was full, 0 because the previous poll had not finished"
+    );
+}
+
+#[test]
+fn a_start_says_how_long_hsp_was_down_and_how_the_last_run_ended() {
+    let describe = |stopped_cleanly| {
+        let last_run = backlog::LastRun { last_seen: UNIX_EPOCH, stopped_cleanly };
+        record::describe_last_run(Some(last_run), UNIX_EPOCH + secs(42.0))
+    };
+
+    assert!(describe(true).starts_with("HSP was down for 42 s: the last run stopped cleanly"));
+    assert!(describe(false).starts_with("HSP was down for at most 42 s: the last run did not end"));
 }
 
 /// Verifies: NFR-1
@@ -82,13 +137,18 @@ fn the_death_of_a_vital_thread_stops_the_service_as_a_failure() {
         "spool.mode": "never",
         "health.address": "127.0.0.1:0",
     });
-    let notices = Notices::without_signals();
+    let (notices, _reload) = Notices::without_signals();
     let sender = notices.sender.clone();
     let mut service = Service::start(config(settings), notices).unwrap();
-    let scheduler = Vital { name: "scheduler", parts: service.parts.clone(), notices: sender };
+    let vital = Vital { components: service.components.clone(), notices: sender };
 
-    assert_eq!(scheduler.run(|_| panic!("a bug")), None::<()>);
+    // It dies with the service's state locked, which the stop still has to read.
+    let thread = vital.spawn("scheduler", |components| {
+        let _state = lock(&components.state);
+        panic!("a bug")
+    });
 
+    thread.unwrap().join().unwrap();
     assert!(!service.run_until(None));
     assert!(!service.stop().1);
 }

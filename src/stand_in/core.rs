@@ -131,6 +131,14 @@ pub fn decode(data: &[u8]) -> Result<Vec<Message<'_>>, String> {
     Ok(messages)
 }
 
+/// One message, outside an array.
+pub fn decode_one(json: &[u8]) -> Result<Message<'_>, String> {
+    let mut message: Message = serde_json::from_slice(json)
+        .map_err(|error| format!("not a message: {}", text::excerpt(&error.to_string())))?;
+    message.body = check(&message)?;
+    Ok(message)
+}
+
 /// Returns the body.
 fn check(message: &Message) -> Result<Vec<u8>, &'static str> {
     let body =

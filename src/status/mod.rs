@@ -16,12 +16,22 @@ pub use snapshot::{Observations, Phase, ServiceStatus, Snapshot};
 
 /// `collected + restored = delivered + pending + dropped`, each counted on its own.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Books {
+pub struct SampleCounts {
     pub collected: u64,
     pub restored: u64,
     pub delivered: u64,
     pub pending: u64,
     pub dropped: u64,
+    /// Without the samples that are set aside. 0 if there is none.
+    pub oldest_pending_seconds: f64,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct BacklogStatus {
+    pub samples: SampleCounts,
+    /// By how much the oldest sample is overdue.
+    pub overdue: Duration,
+    pub spool: SpoolStatus,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -48,6 +58,10 @@ pub struct PollStatus {
     /// Endpoints whose first attempt has not ended.
     pub pending: usize,
     pub paused: usize,
+    /// Endpoints whose poll is still unfinished well after their next tick.
+    pub unfinished: usize,
+    /// Endpoints that have lately skipped a tick for want of a worker or of CPU.
+    pub starved: usize,
     pub failed_attempts: u64,
     pub last_success: Option<SystemTime>,
     pub skipped: Skipped,
@@ -76,10 +90,11 @@ pub struct Traffic {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct SpoolStatus {
     pub bytes: u64,
+    pub set_aside: usize,
     pub damaged_bytes: u64,
-    /// Found at the start and left alone, such as those of an unknown version.
+    /// Files that are kept because part of them cannot be read.
     pub unreadable_files: usize,
-    /// Why the disk takes no more, if that is so.
+    /// What is wrong with the disk, and the setting to look at.
     pub error: Option<String>,
 }
 

@@ -6,12 +6,13 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Books, ConfigStatus, PollStatus, RingStatus, Skipped, SpoolStatus, StreamStatus, Timestamp,
-    Traffic,
+    BacklogStatus, ConfigStatus, PollStatus, RingStatus, SampleCounts, Skipped, SpoolStatus,
+    StreamStatus, Timestamp, Traffic,
 };
 use crate::text;
 
 const SCHEDULER_STALLED_AFTER: Duration = Duration::from_secs(5);
+const MAX_OVERDUE: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Phase {
@@ -43,12 +44,13 @@ pub struct Observations {
     pub uptime: Duration,
     pub polls: PollStatus,
     pub max_failed_percent: f64,
-    pub books: Books,
+    pub backlog: BacklogStatus,
     /// Whether samples have been dropped in the last seconds.
-    pub dropping: bool,
+    pub is_dropping: bool,
+    /// Says that a spool which this run does not use holds samples.
+    pub other_spool: Option<String>,
     pub ring: RingStatus,
     pub stream: StreamStatus,
-    pub spool: SpoolStatus,
     pub config: ConfigStatus,
 }
 
@@ -61,7 +63,7 @@ pub struct Snapshot {
     pub endpoints_succeeded_last_30s: usize,
     pub endpoints_failed_last_30s: usize,
     pub reasons: Vec<String>,
-    pub samples: Books,
+    pub samples: SampleCounts,
     pub polls_skipped: Skipped,
     pub buffer: RingStatus,
     pub endpoints: usize,
@@ -103,7 +105,7 @@ impl From<Observations> for Snapshot {
             endpoints_succeeded_last_30s: seen.polls.succeeded_recently,
             endpoints_failed_last_30s: seen.polls.failed_recently,
             reasons,
-            samples: seen.books,
+            samples: seen.backlog.samples,
             polls_skipped: seen.polls.skipped,
             buffer: seen.ring,
             endpoints: seen.polls.endpoints,
@@ -111,7 +113,7 @@ impl From<Observations> for Snapshot {
             endpoints_failing: seen.polls.failing,
             endpoints_paused: seen.polls.paused,
             grpc: seen.stream.traffic,
-            spool: seen.spool,
+            spool: seen.backlog.spool,
             config: seen.config,
             version: env!("CARGO_PKG_VERSION").to_owned(),
             pid: std::process::id(),
@@ -121,26 +123,58 @@ impl From<Observations> for Snapshot {
 }
 
 fn reasons(seen: &Observations) -> Vec<String> {
-    let PollStatus { failing, overdue, .. } = seen.polls;
-    let endpoints = seen.polls.endpoints - seen.polls.paused;
-    let mut reasons = Vec::new();
-    if let Some(trouble) = &seen.stream.trouble {
-        reasons.push(trouble.to_string());
-    }
+    let mut reasons = Vec::from_iter(seen.stream.trouble.as_deref().map(str::to_owned));
     if seen.phase == Phase::Starting {
         reasons.push("polling begins once the stream to the Core is up".to_owned());
     }
-    if seen.polls.in_gap {
-        reasons.push("polls are being skipped for backpressure: the buffer is full".to_owned());
-    }
-    if seen.dropping {
-        reasons.push("samples are being discarded; the log says why".to_owned());
-    }
-    if failing as f64 * 100.0 > endpoints as f64 * seen.max_failed_percent {
-        reasons.push(format!("{failing} of {endpoints} endpoints are failing"));
-    }
-    if overdue >= SCHEDULER_STALLED_AFTER {
-        reasons.push(format!("the scheduler has stalled for {}", text::duration(overdue)));
-    }
+    reasons.extend(backlog_reasons(seen).chain(polling_reasons(seen)));
     reasons
+}
+
+fn backlog_reasons(seen: &Observations) -> impl Iterator<Item = String> {
+    let BacklogStatus { overdue, spool, .. } = &seen.backlog;
+    let behind = (*overdue >= MAX_OVERDUE).then(|| {
+        format!(
+            "delivery is {} behind; see the Core's speed, its link and grpc.max_request_bytes",
+            text::duration(*overdue)
+        )
+    });
+    let set_aside = (spool.set_aside > 0).then(|| {
+        format!(
+            "the Core refuses {}, now set aside; see `hsp spool list`, then `hsp spool retry` or `hsp spool drop`",
+            text::count(spool.set_aside, "sample")
+        )
+    });
+    let unreadable = (spool.unreadable_files > 0).then(|| {
+        format!(
+            "the spool has {}; see `hsp spool list`, move it out of spool.directory, and restart",
+            text::count(spool.unreadable_files, "unreadable file")
+        )
+    });
+    let dropping =
+        seen.is_dropping.then(|| "samples are being discarded; the log says why".to_owned());
+    [behind, spool.error.clone(), set_aside, unreadable, dropping, seen.other_spool.clone()]
+        .into_iter()
+        .flatten()
+}
+
+fn polling_reasons(seen: &Observations) -> impl Iterator<Item = String> {
+    let PollStatus { failing, unfinished, starved, overdue, in_gap, .. } = seen.polls;
+    let endpoints = seen.polls.endpoints - seen.polls.paused;
+    let too_many = |count: usize, what: &str| {
+        let is_over = count as f64 * 100.0 > endpoints as f64 * seen.max_failed_percent;
+        is_over.then(|| format!("{count} of {endpoints} endpoints {what}"))
+    };
+    let held = "polls are being skipped for backpressure: the buffer is full; see spool.mode and spool.max_bytes";
+    let stalled =
+        || format!("the scheduler has stalled for {}; see a thread dump", text::duration(overdue));
+    [
+        in_gap.then(|| held.to_owned()),
+        too_many(failing, "are failing; see `hsp status`, and health.max_failed_percent"),
+        too_many(unfinished, "have not finished a poll 5 s after the next was due; see the devices, and http_polling.timeout_seconds"),
+        too_many(starved, "have skipped polls for lack of a worker or of CPU time; see http_polling.workers and http_polling.interval_seconds"),
+        (overdue >= SCHEDULER_STALLED_AFTER).then(stalled),
+    ]
+    .into_iter()
+    .flatten()
 }

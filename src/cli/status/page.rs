@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use super::Report;
 use crate::cli::terminal::{Page, Tone};
-use crate::status::{Books, EndpointStatus, ReloadResult, ServiceStatus, Snapshot};
+use crate::status::{EndpointStatus, ReloadResult, SampleCounts, ServiceStatus, Snapshot};
 use crate::text;
 
 const PROBLEMS_SHOWN: usize = 3;
@@ -70,7 +70,7 @@ fn describe_fleet(health: &Snapshot, page: &mut Page) {
 
 fn describe_delivery(health: &Snapshot, page: &mut Page) {
     let Snapshot { grpc, buffer, spool, polls_skipped: skipped, .. } = health;
-    let Books { collected, restored, delivered, pending, dropped } = health.samples;
+    let SampleCounts { collected, restored, delivered, pending, dropped, .. } = health.samples;
     let (requests, bytes) =
         (text::count(grpc.requests_delivered, "request"), text::size(grpc.bytes_delivered));
     let connection = &health.grpc_connection_status;
@@ -97,10 +97,12 @@ fn describe_delivery(health: &Snapshot, page: &mut Page) {
         .then(|| format!("; {} were damaged", text::size(spool.damaged_bytes)));
     let unreadable = (spool.unreadable_files > 0)
         .then(|| format!("; cannot read {}", text::count(spool.unreadable_files, "file")));
-    let error = spool.error.as_ref().map(|error| format!("; cannot write: {error}"));
+    let set_aside = (spool.set_aside > 0)
+        .then(|| format!("; {} set aside", text::count(spool.set_aside, "sample")));
+    let error = spool.error.as_ref().map(|error| format!("; {error}"));
     page.field(
         "Spool",
-        &[Some(text::size(spool.bytes)), damage, unreadable, error]
+        &[Some(text::size(spool.bytes)), set_aside, damage, unreadable, error]
             .into_iter()
             .flatten()
             .collect::<String>(),

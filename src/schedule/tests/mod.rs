@@ -1,3 +1,4 @@
+mod phases;
 mod reload;
 mod retries;
 mod ticks;
@@ -16,7 +17,7 @@ fn refused() -> Outcome {
     Outcome::Failed(Failure::new("refused"), UNIX_EPOCH)
 }
 
-/// A schedule that began at 0 s. A device's "connection" counts the polls that have used it.
+/// A schedule that began at 0 s, at a tick of its first endpoint. A device's "connection" counts the polls that have used it.
 struct Bench(Schedule<u32>);
 
 struct Running {
@@ -34,9 +35,14 @@ fn polling(names: &str, mut settings: Value) -> crate::config::Polling {
 
 impl Bench {
     fn new(names: &str, settings: Value) -> Self {
-        let mut schedule = Schedule::new(&polling(names, settings), at(0.0));
-        schedule.begin(at(0.0));
-        Self(schedule)
+        let polling = polling(names, settings);
+        let begun_at = |clock| {
+            let mut schedule = Schedule::new(&polling, at(0.0), clock);
+            schedule.begin(at(0.0));
+            schedule
+        };
+        let phase = begun_at(UNIX_EPOCH).endpoints[0].grid.tick_from(at(0.0)) - at(0.0);
+        Self(begun_at(UNIX_EPOCH + phase))
     }
 
     fn reload(&mut self, names: &str, settings: Value, time: f64) -> Changes {

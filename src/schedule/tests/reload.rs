@@ -35,7 +35,7 @@ fn endpoints_that_stay_keep_their_grid_and_new_ones_join_the_slots() {
         [&changes.added, &changes.removed, &changes.changed].map(|list| urls(list)),
         ["http://c http://d", "http://a", "http://B:80/"]
     );
-    assert_eq!(bench.run_well(10.33, 11.45), "c@10.4 B:80/@10.5 d@10.9 c@11.4");
+    assert_eq!(bench.run_well(10.33, 11.45), "B:80/@10.5 d@10.6 c@11");
     assert_eq!(
         (bench.start_due(11.5).connection, changes.devices, bench.skipped()),
         (11, 3, [0, 0])
@@ -50,12 +50,12 @@ fn a_new_interval_moves_the_grid_and_a_retry_returns_to_the_new_one() {
 
     bench.reload(
         "a b",
-        json!({ "http_polling.interval_seconds": 3, "http_polling.retry_delay_seconds": 2 }),
+        json!({ "http_polling.interval_seconds": 0.8, "http_polling.retry_delay_seconds": 1.1, "http_polling.rate_limiting.enabled": false }),
         1.0,
     );
 
-    let polls = bench.run(1.0, 10.1, |time| if time == 1.0 { refused() } else { GOOD });
-    assert_eq!(polls, "a@1 b@2.5 a@3 a@4 b@5.5 a@7 b@8.5 a@10");
+    let polls = bench.run(1.0, 3.3, |time| if time == 1.0 { refused() } else { GOOD });
+    assert_eq!(polls, "a@1 b@1.2 b@2 a@2.1 a@2.4 b@2.8 a@3.2");
 }
 
 /// Verifies: FR-19, US-2
@@ -67,13 +67,10 @@ fn a_removed_endpoints_running_poll_keeps_its_device_until_it_ends() {
 
     assert_eq!(bench.reload("b", json!({}), 0.5).devices, 2);
     assert_eq!(bench.reload("a/3", json!({}), 0.6).devices, 1);
-    assert_eq!(bench.run_well(0.6, 0.9), "");
-    bench.finish(running, refused(), 0.9);
+    assert_eq!(bench.run_well(0.6, 1.2), "");
+    bench.finish(running, refused(), 1.2);
 
-    assert_eq!(
-        bench.run_well(0.9, 7.0).split(' ').filter(|poll| poll.starts_with("a/3")).count(),
-        7
-    );
+    assert_eq!(bench.run_well(1.2, 7.0), "a/3@1.2 a/3@2 a/3@3 a/3@4 a/3@5 a/3@6");
     assert_eq!(bench.reload("b", json!({}), 7.0).devices, 1);
 }
 
@@ -86,35 +83,34 @@ fn a_removed_endpoints_queued_poll_is_called_off() {
 
     assert!(bench.start(queued, 0.1).is_none());
 
-    assert_eq!(bench.run_well(0.1, 1.5), "b@0.1 b@1.1");
+    assert_eq!(bench.run_well(0.1, 1.5), "b@1");
     assert_eq!(bench.reload("b", json!({}), 1.5).devices, 1);
 }
 
 /// Verifies: ADR-8
 #[test]
 fn a_removed_devices_wait_for_the_rate_limit_ends_with_nothing() {
-    let shared = json!({ "http_polling.rate_limiting.per_endpoint": false });
+    let shared = json!({ "http_polling.rate_limiting.per_endpoint": false, "http_polling.rate_limiting.requests_per_second": 2 });
     let mut bench = Bench::new("a/1 a/2 b c", shared.clone());
-    assert_eq!(bench.run_well(0.0, 0.6), "a/1@0 b@0.5");
+    assert_eq!(bench.run_well(0.0, 0.4), "a/1@0");
 
-    bench.reload("b", shared, 0.6);
+    bench.reload("b", shared, 0.4);
 
-    assert_eq!(bench.run_well(0.6, 3.0), "b@1.5 b@2.5");
+    assert_eq!(bench.run_well(0.4, 3.0), "b@0.5 b@1.5 b@2.5");
 }
 
 /// Verifies: FR-9, FR-19
 #[test]
 fn of_the_polls_that_wait_for_a_device_only_the_removed_ones_go() {
-    let slow = json!({ "http_polling.interval_seconds": 9 });
-    let mut bench = Bench::new("a/1 a/2 a/3", slow.clone());
+    let mut bench = Bench::new("a/1 a/2 a/3", json!({}));
     let running = bench.start_due(0.0);
-    bench.queue(3.0, false);
-    bench.queue(6.0, false);
+    bench.queue(0.3, false);
+    bench.queue(0.6, false);
 
-    bench.reload("a/1 a/3", slow, 7.0);
-    bench.finish(running, GOOD, 7.0);
+    bench.reload("a/1 a/3", json!({}), 0.7);
+    bench.finish(running, GOOD, 0.7);
 
-    assert_eq!(bench.run_well(7.0, 8.0), "a/3@7");
+    assert_eq!(bench.run_well(0.7, 0.8), "a/3@0.7");
 }
 
 /// Verifies: FR-9, FR-18, ADR-8
@@ -203,9 +199,9 @@ fn a_pause_calls_off_a_waiting_or_queued_poll_and_lets_a_running_one_end() {
     assert_eq!((bench.run_well(0.7, 9.0).as_str(), bench.status(9.0).paused), ("", 2));
 
     enable(&mut bench, [false, true], 9.0);
-    let [queued] = bench.queue(9.0, true).try_into().unwrap();
-    enable(&mut bench, [false, false], 9.1);
+    let [queued] = bench.queue(9.5, true).try_into().unwrap();
+    enable(&mut bench, [false, false], 9.6);
 
-    assert!(bench.start(queued, 9.1).is_none());
-    assert_eq!(bench.run_well(9.1, 20.0), "");
+    assert!(bench.start(queued, 9.6).is_none());
+    assert_eq!(bench.run_well(9.6, 20.0), "");
 }

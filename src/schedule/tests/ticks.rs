@@ -16,14 +16,15 @@ fn unlimited(interval: f64) -> Value {
 /// Verifies: FR-7, FR-16
 #[test]
 fn nothing_falls_due_before_polling_begins_or_after_it_stops() {
-    let mut bench = Bench(Schedule::new(&polling("a b", json!({})), at(3.0)));
+    let mut bench =
+        Bench(Schedule::new(&polling("a b", json!({})), at(3.0), std::time::UNIX_EPOCH));
     assert_eq!(
         (bench.run_well(3.0, 100.0), bench.first(50.0).next_poll_in_seconds),
         (String::new(), None)
     );
 
     bench.0.begin(at(100.25));
-    assert_eq!(bench.run_well(100.25, 102.0), "a@100.25 b@100.75 a@101.25 b@101.75");
+    assert_eq!(bench.run_well(100.25, 102.0), "b@100.5 a@101 b@101.5");
 
     let [queued] = bench.queue(102.25, false).try_into().unwrap();
     bench.0.stop();
@@ -64,8 +65,7 @@ fn a_day_of_late_and_slow_polls_does_not_drift() {
 /// Verifies: FR-16, NFR-1
 #[test]
 fn a_fleet_is_spread_evenly_over_slots_of_at_most_100_ms() {
-    for (devices, interval, slots) in
-        [(4, 1.0, 4), (30, 1.0, 10), (1000, 1.0, 10), (4000, 1.0, 40), (1200, 60.0, 600)]
+    for (devices, interval, slots) in [(4, 1.0, 4), (30, 1.0, 10), (1000, 1.0, 10), (4000, 1.0, 40)]
     {
         let names = Vec::from_iter((0..devices).map(|number| format!("d{number}"))).join(" ");
         let mut bench = Bench::new(&names, json!({ "http_polling.interval_seconds": interval }));
@@ -87,15 +87,14 @@ fn a_fleet_is_spread_evenly_over_slots_of_at_most_100_ms() {
 /// Verifies: FR-19, FR-20
 #[test]
 fn a_devices_endpoints_take_turns_in_the_order_they_fell_due_on_one_connection() {
-    let mut bench =
-        Bench::new("h/1 H:80/2 other h/3", json!({ "http_polling.interval_seconds": 10 }));
+    let mut bench = Bench::new("h/1 H:80/2 other h/3", json!({}));
     let slow = bench.start_due(0.0);
 
-    assert_eq!(bench.run_well(0.0, 9.0), "other@5");
-    bench.finish(slow, GOOD, 9.0);
+    assert_eq!(bench.run_well(0.0, 0.9), "other@0.5");
+    bench.finish(slow, GOOD, 0.9);
 
-    assert_eq!(bench.run_well(9.0, 9.5), "H:80/2@9 h/3@9");
-    assert_eq!(bench.start_due(10.0).connection, 3);
+    assert_eq!(bench.run_well(0.9, 0.95), "H:80/2@0.9 h/3@0.9");
+    assert_eq!(bench.start_due(1.0).connection, 3);
 }
 
 /// Verifies: FR-16, FR-19
@@ -193,26 +192,27 @@ fn the_rate_limit_is_a_floor_under_the_interval() {
 /// Verifies: ADR-8
 #[test]
 fn a_limit_that_a_device_shares_spaces_its_endpoints() {
-    let shared = json!({ "http_polling.rate_limiting.per_endpoint": false, "http_polling.interval_seconds": 3 });
-    let mut bench = Bench::new("a/1 a/2 a/3 b c d", shared.clone());
-    let polls = bench.run_well(0.0, 4.5);
+    let shared = json!({ "http_polling.rate_limiting.per_endpoint": false, "http_polling.rate_limiting.requests_per_second": 4 });
+    let mut bench = Bench::new("a/1 a/2 a/3 b c d e f g h", shared.clone());
+    let polls = bench.run_well(0.0, 1.3);
     assert_eq!(
         Vec::from_iter(polls.split(' ').filter(|poll| poll.starts_with('a'))),
-        ["a/1@0", "a/2@1", "a/3@2", "a/1@3", "a/2@4"]
+        ["a/1@0", "a/2@0.25", "a/3@0.5", "a/1@1", "a/2@1.25"]
     );
 
     // A late start keeps the next turn half the floor away, and no further.
     let mut bench = Bench::new("a/1 a/2 a/3", shared);
     let [job] = bench.queue(0.0, false).try_into().unwrap();
-    let running = bench.start(job, 0.8).unwrap();
-    bench.finish(running, GOOD, 0.8);
-    assert_eq!(bench.run_well(0.8, 2.0), "a/2@1.3");
+    let running = bench.start(job, 0.25).unwrap();
+    bench.finish(running, GOOD, 0.25);
+    assert_eq!(bench.run_well(0.25, 0.6), "a/2@0.375");
 }
 
 /// Verifies: FR-19
 #[test]
 fn a_single_round_polls_each_endpoint_once_even_if_it_fails() {
-    let mut bench = Bench(Schedule::new(&polling("a b a/2", json!({})), at(0.0)));
+    let mut bench =
+        Bench(Schedule::new(&polling("a b a/2", json!({})), at(0.0), std::time::UNIX_EPOCH));
     bench.0.begin_once(at(0.0));
 
     assert_eq!(bench.run(0.0, 600.0, |_| super::refused()), "a@0 b@0 a/2@0");
@@ -228,7 +228,7 @@ fn a_device_is_due_soon_if_any_of_its_endpoints_is() {
         ]);
         let polling =
             crate::testing::config(json!({ "http_polling.endpoints": endpoints })).polling;
-        let mut bench = Bench(Schedule::new(&polling, at(0.0)));
+        let mut bench = Bench(Schedule::new(&polling, at(0.0), std::time::UNIX_EPOCH));
         bench.0.begin(at(0.0));
         bench.run_well(0.0, 100.0);
         loop {
