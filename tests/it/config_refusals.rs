@@ -46,7 +46,7 @@ fn values_out_of_range() -> Vec<(&'static str, Value)> {
         ("http_polling.workers", json!(0)),
         ("buffer.max_messages", json!(0)),
         ("backpressure.buffer_threshold_percent", json!(101)),
-        ("spool.mode", json!("always")),
+        ("spool.mode", json!("sometimes")),
         ("spool.max_bytes", json!(-39)),
         ("health.address", json!("nowhere")),
         ("health.max_failed_percent", json!(102)),

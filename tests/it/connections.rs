@@ -151,19 +151,21 @@ fn a_reused_connection_that_dies_in_mid_reply_is_a_failed_attempt() {
 fn a_reply_that_arrives_unasked_on_an_idle_connection_is_not_taken_for_the_next() {
     let (core, idle, sent) = (Core::start(), Gate::default(), Gate::default());
     let stray = "HTTP/1.1 200 OK\r\nContent-Length: 5\r\n\r\nstray";
-    let first = Reply::ok("asked").wait_for(&idle).send(stray).open(&sent);
+    let asked = Gate::default();
+    let first = Reply::ok("asked").open(&asked).wait_for(&idle).send(stray).open(&sent);
     let device = Device::scripted(move |visit| match visit.number {
         0 => first.clone(),
         _ => Reply::ok("asked"),
     });
     // With one worker, a slow neighbour keeps the connection idle until the bytes are there.
-    let neighbour = Device::counting_behind(&sent);
+    let neighbour = Device::scripted(move |_| {
+        let slow = Reply::nothing().open(&idle).wait_for(&sent);
+        if asked.is_open() { slow } else { Reply::nothing() }.send("HTTP/1.1 204\r\n\r\n")
+    });
     let hsp = Site::new(&core, [&device, &neighbour])
         .with("http_polling.interval_seconds", 0.5)
         .with("http_polling.workers", 1)
         .start();
-    neighbour.wait_for_polls(1);
-    idle.open();
 
     for message in core.wait_for_messages(&device.url(), 2) {
         assert_eq!(message.payload, b"asked");

@@ -59,7 +59,7 @@ fn a_core_that_restarts_gets_what_was_collected_meanwhile() {
 
     core.go_away();
     assert_reported(&hsp, &[&core.address.to_string()]);
-    let health = hsp.wait_for_growth("buffer.messages", 5);
+    let health = hsp.wait_for_growth("samples.pending", 5);
     assert_eq!((health.status(), health.is_connected()), ("degraded", false));
 
     core.come_up();
@@ -68,12 +68,12 @@ fn a_core_that_restarts_gets_what_was_collected_meanwhile() {
 
 /// Verifies: FR-30, US-2
 #[test]
-fn unacknowledged_messages_are_resent_first_and_identical_one_request_a_stream() {
+fn unacknowledged_messages_are_resent_first_and_identical() {
     let (core, device) = (Core::start(), Device::counting());
-    core.behave(Conduct::Refuse(1));
+    core.behave(Conduct::End(RpcStatusCode::UNAVAILABLE, "busy"));
     let start = Instant::now();
     let hsp = Site::new(&core, [&device]).start();
-    wait_until("five refusals", || core.requests().len() >= 5);
+    wait_until("five failures", || core.requests().len() >= 5);
     assert!(core.streams() as f64 <= start.elapsed().as_secs_f64() / 0.1 + 1.0);
 
     core.behave(Conduct::Accept);
@@ -88,8 +88,12 @@ fn unacknowledged_messages_are_resent_first_and_identical_one_request_a_stream()
 /// Verifies: FR-30
 #[test]
 fn a_new_stream_carries_one_request_until_it_is_accepted_and_then_several() {
-    let (core, device) = (Core::start(), Device::counting());
-    let hsp = Site::new(&core, [&device]).start();
+    // Each sample fills a request.
+    let (core, device) = (Core::start(), Device::counting_padded(500));
+    let hsp = Site::new(&core, [&device])
+        .with("grpc.max_request_bytes", 1024)
+        .with("http_polling.max_body_bytes", 500)
+        .start();
     core.wait_for_fresh_sample(&device);
     let unanswered = |stream| {
         let requests = core.requests().into_iter();
@@ -148,7 +152,6 @@ fn a_core_that_limits_the_age_of_connections_loses_nothing() {
     let hsp = Site::new(&core, [&device]).start();
 
     wait_until("three streams", || core.streams() >= 3);
-    hsp.wait_for_log(&["WARN", &core.address.to_string()]);
 
     assert_recovers(hsp, &device, &core);
 }
@@ -172,6 +175,19 @@ fn a_core_that_does_not_match_is_reported_with_the_setting_to_change() {
         core.come_up();
         assert_recovers(hsp, &device, &core);
     });
+}
+
+/// Verifies: FR-31, US-2
+#[test]
+fn a_core_with_a_lower_limit_gets_the_backlog_in_smaller_requests() {
+    let (core, device) = (Core::start(), Device::counting_padded(10_000));
+    let hsp = Site::new(&core, [&device]).start_then_lose(&core);
+    hsp.wait_for_count("samples.pending", 40);
+
+    core.come_up_with(CoreOptions { max_request_bytes: 60_000, ..CoreOptions::default() });
+
+    hsp.wait_for_log(&["WARN", "Requests are now limited", "grpc.max_request_bytes"]);
+    assert_recovers(hsp, &device, &core);
 }
 
 /// Verifies: FR-30, US-2, Norm-3

@@ -1,5 +1,5 @@
-//! `/health` and `/health/endpoints`. Every answer in every test is also checked for balanced
-//! books and the right HTTP status, by `Hsp::health`.
+//! `/health` and `/health/endpoints`. Every answer in every test is also checked for counters
+//! that add up and the right HTTP status, by `Hsp::health`.
 
 use std::io::Write;
 use std::net::{TcpListener, TcpStream};
@@ -144,4 +144,15 @@ fn a_taken_port_ends_the_start_before_the_stream_is_opened() {
     assert_says(&printed, &words);
     assert_says(&site.log(), &words);
     assert_eq!((core.streams(), device.connections()), (0, 0));
+}
+
+/// Verifies: NFR-8, US-3
+#[test]
+fn devices_that_stop_answering_degrade_the_service_long_before_their_timeout() {
+    let (core, hanging) = (Core::start(), Device::always(Reply::nothing()));
+    let hsp = Site::new(&core, [&hanging]).start();
+
+    let health = hsp.wait_for_reason(&["1 of 1", "have not finished"]);
+
+    assert_eq!((health.status(), health.count("http_error_count")), ("degraded", 0));
 }

@@ -133,6 +133,7 @@ fn health_goes_on_while_no_thread_can_start_and_after_no_file_was_left() {
     );
 
     let hsp = Site::deserted().launch();
+    hsp.wait_for_log(&["WARN", "refused"]);
     hsp.process.limit(Resource::Nofile, Some(3));
     let mut client = connect(&hsp, "GET /health HTTP/1.1\r\n\r\n");
     client.set_read_timeout(Some(Duration::from_millis(300))).unwrap();

@@ -1,14 +1,17 @@
-//! The ring in an outage: backpressure, or discarding the oldest.
+//! The ring in an outage, where nothing is written while HSP runs: backpressure, or discarding the oldest.
 
 use crate::support::*;
+
+fn on_stop<'a>(core: &Core, devices: impl IntoIterator<Item = &'a Device>) -> Site {
+    Site::new(core, devices).with("spool.mode", "on_stop")
+}
 
 /// Verifies: FR-26, US-2, ADR-9
 #[test]
 fn backpressure_holds_polls_at_the_threshold_and_the_gap_is_logged() {
     let (core, gate) = (Core::start(), Gate::default());
     let device = Device::counting_behind(&gate);
-    let mut hsp =
-        Site::new(&core, [&device]).with("buffer.max_messages", 10).start_then_lose(&core);
+    let mut hsp = on_stop(&core, [&device]).with("buffer.max_messages", 10).start_then_lose(&core);
     gate.open();
 
     hsp.wait_for_count("buffer.messages", 8);
@@ -36,7 +39,7 @@ fn backpressure_holds_polls_at_the_threshold_and_the_gap_is_logged() {
 fn polls_under_way_wait_for_room_in_a_full_ring() {
     let (core, gate) = (Core::start(), Gate::default());
     let devices = [(); 12].map(|()| Device::counting_behind(&gate));
-    let mut hsp = Site::new(&core, &devices).with("buffer.max_messages", 5).start_then_lose(&core);
+    let mut hsp = on_stop(&core, &devices).with("buffer.max_messages", 5).start_then_lose(&core);
     for device in &devices {
         device.wait_for_polls(1);
     }
@@ -62,7 +65,7 @@ fn without_backpressure_the_ring_keeps_the_newest_300_and_counts_the_rest() {
     let (core, gate) = (Core::start(), Gate::default());
     let device = Device::serving_only(320, &gate);
     let urls = Vec::from_iter((0..16).map(|n| format!("{}/{n}", device.url())));
-    let hsp = Site::new(&core, [])
+    let hsp = on_stop(&core, [])
         .with("http_polling.endpoints", urls)
         .with("backpressure.enabled", false)
         .start_then_lose(&core);
@@ -86,7 +89,7 @@ fn without_backpressure_the_ring_keeps_the_newest_300_and_counts_the_rest() {
 #[test]
 fn a_core_that_acknowledges_nothing_is_sent_no_more_than_16_mib() {
     let (core, device) = (Core::start(), Device::counting_padded(500_000));
-    let hsp = Site::new(&core, [&device]).with("buffer.max_messages", 5).start();
+    let hsp = on_stop(&core, [&device]).with("buffer.max_messages", 5).start();
     core.wait_for_fresh_sample(&device);
 
     core.behave(Conduct::NeverAcknowledge);

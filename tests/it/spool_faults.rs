@@ -19,7 +19,8 @@ fn damage_costs_only_the_records_that_it_hit() {
     fn middle(file: &[u8]) -> usize {
         file.len() / 2
     }
-    let cases: [(&str, (Damage, &[usize])); 5] = [
+    let cases: [(&str, (Damage, &[usize])); 6] = [
+        ("a flipped bit in the version", (|file| flip(file, |_| 8), &[])),
         ("a torn tail", (|file| file.truncate(file.len() - 10), &[8])),
         ("zeros after the end", (|file| file.extend([0; 4096]), &[])),
         ("a flipped bit", (|file| flip(file, middle), &[4])),
@@ -47,55 +48,58 @@ fn damage_costs_only_the_records_that_it_hit() {
         let expected = Vec::from_iter((0..SAMPLES).filter(|number| !lost.contains(number)));
         let messages = core.wait_for_messages(&url, expected.len());
         assert_eq!(Vec::from_iter(messages.iter().map(wire::Message::number)), expected);
-        assert_eq!(hsp.count("samples.restored"), expected.len());
-        hsp.wait_for_log(&["WARN", "damaged", "bytes"]);
+        hsp.wait_for_count("samples.delivered", expected.len());
+        let health = hsp.wait_for_count("samples.dropped", lost.len());
+        assert_eq!(
+            [health.count("samples.restored"), health.count("samples.pending")],
+            [SAMPLES, 0]
+        );
+        if !lost.is_empty() {
+            hsp.wait_for_log(&[
+                "WARN",
+                &format!("has lost {} sample", lost.len()),
+                "damaged bytes",
+            ]);
+        }
         wait_until("the spool to be deleted", || site.spool_files().is_empty());
     });
 }
 
-/// Verifies: Norm-3
+/// Verifies: Norm-3, NFR-8
 #[test]
-fn a_file_of_an_unknown_version_is_reported_and_left_untouched() {
-    let core = Core::start();
-    let (site, url) = spool_left_by_a_crash(&core, &bodies());
-    let path = site.spool_files().remove(0);
-    let mut file = fs::read(&path).unwrap();
-    file[8..12].copy_from_slice(&77_u32.to_le_bytes());
-    fs::write(&path, &file).unwrap();
-    let device = Device::counting();
+fn a_file_that_cannot_be_read_is_left_untouched_and_degrades_health() {
+    let (core, device) = (Core::start(), Device::counting());
+    let site = Site::new(&core, [&device]);
+    let (name, content) = ("hsp-spool/0000000000000007.spool", "HSPSPOOL and a later format");
+    fs::create_dir(site.path("hsp-spool")).unwrap();
+    site.write(name, content);
 
-    let mut hsp = site.with_endpoint(device.url()).start_then_lose(&core);
-    hsp.wait_for_growth("samples.pending", 3);
-    core.come_up();
+    let mut hsp = site.start();
     core.wait_for_fresh_sample(&device);
-    assert_eq!(hsp.count("spool.unreadable_files"), 1);
-    hsp.stop();
 
-    hsp.wait_for_log(&["WARN", "version", "77", path.to_str().unwrap()]);
-    assert_eq!(fs::read(&path).unwrap(), file);
-    assert_eq!(core.messages_from(&url), []);
+    assert_eq!(hsp.wait_for_reason(&["unreadable file"]).count("spool.unreadable_files"), 1);
+    hsp.stop();
+    hsp.wait_for_log(&["WARN", "0000000000000007.spool", "version is unknown"]);
+    assert_eq!(fs::read_to_string(site.path(name)).unwrap(), content);
     assert_nothing_lost(&device, &core);
 }
 
 /// Verifies: Arch-5, Norm-3
 #[test]
-fn a_file_that_goes_missing_is_reported_and_delivery_goes_on() {
+fn a_file_that_is_missing_is_counted_in_samples_and_delivery_goes_on() {
     let core = Core::start();
     let (site, _) = spool_left_by_a_crash(&core, &bodies());
     let device = Device::counting();
-    core.go_away();
-    let hsp = site.with_endpoint(device.url()).launch();
-    hsp.wait_for_log(&["WARN", "refused"]);
+    fs::remove_file(site.spool_files().remove(0)).unwrap();
 
-    let path = hsp.site.spool_files().remove(0);
-    fs::remove_file(&path).unwrap();
-    core.come_up();
+    let hsp = site.with_endpoint(device.url()).start();
 
     core.wait_for_fresh_sample(&device);
-    hsp.wait_for_log(&[path.to_str().unwrap(), "no such file"]);
+    hsp.wait_for_log(&["WARN", "has lost 9 samples", "missing"]);
+    assert_eq!(hsp.count("samples.dropped"), SAMPLES);
 }
 
-/// An outage in which the spool takes no more: polls are held, and nothing is lost.
+/// An outage in which the spool takes no more: memory fills, polls are held, and nothing is lost.
 #[track_caller]
 fn assert_backpressure_takes_over(mut hsp: Hsp, device: &Device, core: &Core, cause: &str) {
     hsp.wait_for_log(&["spool", cause]);
@@ -111,13 +115,13 @@ fn assert_backpressure_takes_over(mut hsp: Hsp, device: &Device, core: &Core, ca
 }
 
 fn spooling(core: &Core, device: &Device) -> Site {
-    Site::new(core, [device]).with("spool.mode", "on_outage").with("buffer.max_messages", 5)
+    Site::new(core, [device]).with("buffer.max_messages", 5)
 }
 
 /// Verifies: US-2, ADR-9
 #[test]
 fn at_max_bytes_the_spool_takes_no_more() {
-    let (core, device) = (Core::start(), Device::counting_padded(100_000));
+    let (core, device) = (Core::start(), Device::counting_padded(700_000));
     let site = spooling(&core, &device).with("spool.max_bytes", 1 << 20);
 
     let hsp = site.start_then_lose(&core);
@@ -128,7 +132,7 @@ fn at_max_bytes_the_spool_takes_no_more() {
 /// Verifies: US-2, Arch-5, Norm-3
 #[test]
 fn on_a_full_disk_the_spool_takes_no_more() {
-    let (core, device) = (Core::start(), Device::counting_padded(100_000));
+    let (core, device) = (Core::start(), Device::counting_padded(700_000));
     let site = spooling(&core, &device);
     let hsp = site.start_by(site.command_after("trap '' XFSZ"));
 
@@ -144,7 +148,7 @@ fn on_a_full_disk_the_spool_takes_no_more() {
 fn a_stop_that_cannot_write_the_spool_exits_with_2() {
     let (core, gate) = (Core::start(), Gate::default());
     let device = Device::serving_only(3, &gate);
-    let mut hsp = Site::new(&core, [&device]).start_then_lose(&core);
+    let mut hsp = Site::new(&core, [&device]).with("spool.mode", "on_stop").start_then_lose(&core);
     gate.open();
     hsp.wait_for_count("samples.pending", 3);
     fs::remove_dir_all(hsp.site.path("hsp-spool")).unwrap();
@@ -184,31 +188,26 @@ fn a_second_hsp_cannot_have_the_same_spool() {
 #[test]
 fn a_shortage_of_open_files_puts_the_replay_off_and_costs_no_record() {
     let core = Core::start();
-    let bodies = Vec::from_iter((0..6).map(|number| padded(number, 1_000_000)));
+    // More than memory holds, so that the replay pauses.
+    let bodies = Vec::from_iter((0..24).map(|number| padded(number, 1_000_000)));
     let (site, url) = spool_left_by_a_crash(&core, &bodies);
-    // More than the requests under way hold, so that the replay pauses.
-    let file = fs::read(&site.spool_files()[0]).unwrap();
-    for number in 10..16 {
-        site.write(&format!("hsp-spool/{number:012}.spool"), &file);
-    }
     core.behave(Conduct::StopReading);
     let hsp = site.start();
-    hsp.wait_for_count("samples.restored", 12);
 
     hsp.process.limit(Resource::Nofile, Some(3));
     core.behave(Conduct::Accept);
-    core.wait_for_messages(&url, 12);
+    hsp.wait_for_log(&["WARN", "the spool", "too many open files"]);
     hsp.process.limit(Resource::Nofile, None);
 
-    core.wait_for_messages(&url, 6 + 6 * 4);
-    assert_lacks(&hsp.site.log(), "damaged");
+    core.wait_for_messages(&url, bodies.len());
+    assert_lacks(&hsp.site.log(), "has lost");
 }
 
 /// Verifies: US-2, Norm-3
 #[test]
 fn a_disk_that_takes_a_new_files_header_and_no_record_keeps_the_order() {
     let (core, device) = (Core::start(), Device::counting_padded(700_000));
-    let site = spooling(&core, &device).with("http_polling.interval_seconds", 0.2);
+    let site = spooling(&core, &device).with("http_polling.interval_seconds", 0.1);
     let mut hsp = site.start_then_lose(&core);
     wait_until("a full file", || site.spool_bytes() > 4 << 20);
     hsp.process.limit(Resource::Fsize, Some(100_000));

@@ -82,8 +82,9 @@ fn a_stop_that_loses_samples_logs_their_number_and_exits_with_2() {
 
 /// Verifies: ADR-7, Norm-3
 #[test]
-fn a_stop_that_is_blocked_ends_with_2_and_a_thread_dump() {
-    let mut hsp = Site::deserted().launch();
+fn a_reload_that_hangs_does_not_block_a_stop() {
+    let (core, device) = (Core::start(), Device::counting());
+    let mut hsp = Site::new(&core, [&device]).start();
     // A reload that opens a FIFO waits for a writer, as it would for a dead file server.
     let config = hsp.site.path("hsp.json");
     std::fs::remove_file(&config).unwrap();
@@ -93,8 +94,28 @@ fn a_stop_that_is_blocked_ends_with_2_and_a_thread_dump() {
     let _writer =
         wait_for("the reload to block", || rustix::fs::open(&config, flags, 0.into()).ok());
 
-    hsp.process.end_with(Signal::TERM).expect(2);
+    core.wait_for_fresh_sample(&device);
+    hsp.stop();
 
-    hsp.wait_for_log(&["ERROR", "blocked"]);
-    hsp.wait_for_log(&["Thread dump"]);
+    assert_nothing_lost(&device, &core);
+}
+
+/// Verifies: US-2, ADR-7
+#[test]
+fn a_stop_saves_large_samples_that_a_stalled_core_does_not_take() {
+    let (core, gate) = (Core::start(), Gate::default());
+    let devices = [(); 30].map(|()| {
+        let gate = gate.clone();
+        Device::scripted(move |visit| Reply::ok(padded(visit.number, 1 << 20)).behind(&gate))
+    });
+    let site = Site::new(&core, &devices).with("http_polling.interval_seconds", 600);
+    core.behave(Conduct::StopReading);
+    let mut hsp = site.start();
+    devices.iter().for_each(|device| device.wait_for_polls(1));
+    gate.open();
+    hsp.wait_for_count("samples.collected", devices.len());
+
+    hsp.stop();
+
+    assert_says(&site.run(&["spool", "list"]).expect(0), &["30 in", "none"]);
 }

@@ -160,18 +160,20 @@ fn the_method_the_receiver_and_the_accepted_codes_can_match_another_core() {
 
 /// Verifies: FR-28
 #[test]
-fn without_acknowledgements_a_send_is_a_delivery_and_a_stop_half_closes() {
+fn without_acknowledgements_the_ok_after_a_stops_half_close_delivers() {
     let conducts = [("silent", Conduct::AcceptSilently), ("answering", Conduct::Accept)];
     for_each_case(conducts, |conduct| {
         let (core, device) = (Core::start(), Device::counting());
         core.behave(conduct);
         let mut hsp = Site::new(&core, [&device]).with("grpc.acknowledgements", false).start();
 
-        assert_eq!(hsp.wait_for_count("samples.delivered", 5).status(), "running");
+        core.wait_for_messages(&device.url(), 5);
+        let health = hsp.health();
+        assert_eq!((health.status(), health.count("samples.delivered")), ("running", 0));
         hsp.stop();
 
         assert!(core.saw_half_close());
-        assert_eq!(core.streams(), 1);
+        assert_eq!((core.streams(), hsp.site.spool_bytes()), (1, 0));
         assert_nothing_lost(&device, &core);
     });
 }

@@ -6,10 +6,12 @@ use std::process::Command;
 use crate::support::*;
 
 /// A module may use only those in later rows.
-const LAYERS: [&[&str]; 10] = [
+const LAYERS: [&[&str]; 12] = [
     &["cli"],
-    &["stand_in", "service"],
+    &["stand_in"],
+    &["service"],
     &["health", "poll", "send"],
+    &["backlog"],
     &["device", "ring", "schedule"],
     &["status"],
     &["config"],

@@ -9,12 +9,15 @@ fn check_describes_the_fleet_and_touches_nothing() {
     let devices = [(); 2].map(|()| Device::counting());
     let site = Site::new(&core, &devices)
         .with_endpoint(devices[0].url() + "/more")
-        .with("http_polling.interval_seconds", 0.5);
+        .with("http_polling.interval_seconds", 0.5)
+        .with("spool.max_bytes", 700_000);
 
     let printed = site.run(&["check"]).expect(0);
+    let on_stop = site.clone().with("spool.mode", "on_stop").run(&["check"]).expect(0);
 
-    // 6 samples a second reach the ring's threshold of 240 in 40 s.
-    assert_says(&printed, &["3 endpoints", "2 devices", "6 polls", "40 s", "memory"]);
+    // 6 samples per second reach the buffer's threshold of 240 in 40 s. The spool takes 124 more.
+    assert_says(&on_stop, &["no gap for 40 s"]);
+    assert_says(&printed, &["3 endpoints", "2 devices", "6 polls", "no gap for 60.6 s", "memory"]);
     assert_lacks(&printed, "warning");
     for place in [site.log_path(), site.path("hsp-spool")] {
         assert_says(&printed, &[place.to_str().unwrap()]);

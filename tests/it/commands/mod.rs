@@ -6,6 +6,7 @@ mod monitoring;
 mod probe;
 mod reload;
 mod sink;
+mod spool;
 mod status;
 mod terminal;
 mod usage;

@@ -86,7 +86,10 @@ fn status_tells_of_the_spool_held_polls_and_the_last_reload() {
     hsp.wait_for_reason(&["backpressure"]);
 
     let printed = hsp.site.run(&["status"]).expect(2);
-    assert_says(&printed, &["2 restored", "polls are held", "4 B were damaged", "applied at"]);
+    assert_says(
+        &printed,
+        &["3 restored", "1 dropped", "polls are held", "4 B were damaged", "applied at"],
+    );
 
     hsp.reload(|site| site.with("http_polling.workers", 0));
     hsp.wait_for_health("the refusal", |health| {

@@ -94,3 +94,56 @@ fn acknowledgements_count_although_an_error_follows_them_at_once() {
     let kept = core.kept();
     assert!(kept.len() >= 9 && kept.iter().copied().eq(0..kept.len()), "{kept:?}");
 }
+
+/// Verifies: FR-29, FR-30
+#[test]
+fn a_goaway_costs_no_warning_no_duplicate_and_no_reconnect_delay() {
+    for_each_case([("acknowledged", true), ("unacknowledged", false)], |acknowledgements| {
+        let core = ScriptedCore::with_max_age(300, Call::accept_all);
+        let device = Device::counting();
+        let site = core.site(&device).with("grpc.acknowledgements", acknowledgements);
+        let mut hsp = site.with("grpc.reconnect_delay_seconds", 600).start();
+
+        wait_until("four connections", || core.connections() >= 4);
+        let polls = device.polls();
+        hsp.wait_for_count("samples.delivered", polls);
+        hsp.kill();
+
+        let kept = core.kept();
+        assert!(kept.len() >= polls && kept.iter().copied().eq(0..kept.len()), "{kept:?}");
+        assert_lacks(&hsp.site.log(), "WARN");
+    });
+}
+
+/// Verifies: FR-28, US-2, ADR-7
+#[test]
+fn without_acknowledgements_an_error_at_the_streams_end_loses_nothing() {
+    let cases: [(&str, (&[i32], Ending)); 2] = [
+        ("a refusal", (&[7], None)),
+        ("an error", (&[], Some((RpcStatusCode::ABORTED, "rolled back")))),
+    ];
+    for_each_case(cases, |(codes, ending)| {
+        let core = ScriptedCore::start(move |call| {
+            if call.number > 1 {
+                while call.keep() {}
+                call.answer(0);
+                return None;
+            }
+            while call.discard() {}
+            codes.iter().for_each(|code| call.answer(*code));
+            ending
+        });
+        let device = Device::counting();
+        let site = with_shape(core.site(&device), CLIENT_STREAMING)
+            .with("grpc.acknowledgements", false)
+            .with("grpc.reconnect_delay_seconds", 600);
+        let mut hsp = site.start();
+        device.wait_for_polls(5);
+
+        hsp.stop();
+        assert!(core.kept().is_empty() && site.spool_bytes() > 0);
+        site.start().stop();
+
+        core.assert_has_each_once(&device);
+    });
+}

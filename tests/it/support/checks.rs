@@ -1,6 +1,6 @@
 //! Assertions that several topics share.
 
-use std::collections::HashSet;
+use std::collections::BTreeSet;
 use std::thread;
 use std::time::{Instant, SystemTime};
 
@@ -34,14 +34,34 @@ pub fn assert_lacks(text: &str, word: &str) {
     assert!(!says(text, &[word]), "did not expect {word:?} in:\n{text}");
 }
 
-/// The Core accepted every body that a counting device served, in order. Repeats are allowed.
+/// The Core accepted every body that a counting device served. A sample may be late only if it was
+/// refused alone. It comes once, apart from each stream's last accepted request, whose
+/// acknowledgement can be lost with that stream.
 #[track_caller]
 pub fn assert_nothing_lost(device: &Device, core: &Core) {
-    let mut seen = HashSet::new();
-    let mut accepted = core.numbers_from(device);
-    accepted.retain(|number| seen.insert(*number));
-    assert!(!accepted.is_empty(), "nothing from {}", device.url());
-    assert_eq!(accepted, Vec::from_iter(0..device.polls()));
+    let requests = core.requests();
+    let mut missing = BTreeSet::from_iter(0..device.polls());
+    assert!(!missing.is_empty(), "nothing from {}", device.url());
+    let (mut may_be_late, mut acknowledged) = (BTreeSet::new(), BTreeSet::new());
+    for (index, request) in requests.iter().enumerate() {
+        let mut later = requests[index + 1..].iter().filter(|later| later.stream == request.stream);
+        let is_last = !later.any(|later| later.accepted);
+        for message in request.messages().iter().filter(|message| message.source == device.url()) {
+            let number = message.number();
+            if !request.accepted {
+                may_be_late.extend((request.messages().len() == 1).then_some(number));
+                continue;
+            }
+            let oldest = missing.first().copied().unwrap_or(number);
+            assert!(
+                number <= oldest || may_be_late.contains(&oldest),
+                "{number} came before {oldest}"
+            );
+            assert!(is_last || acknowledged.insert(number), "{number} came again");
+            missing.remove(&number);
+        }
+    }
+    assert_eq!(missing, BTreeSet::new());
 }
 
 /// The polls since `start` are no more than one every `period` seconds allows, give or take

@@ -29,6 +29,8 @@ pub enum Conduct {
     AcknowledgeTwice,
     /// Throws the request away, and answers with this code.
     Refuse(i32),
+    /// Refuses with code 13 a request that holds the sample with this number, and accepts others.
+    RefuseSample(usize),
     NeverAcknowledge,
     /// Leaves the stream unread, for as long as this is the conduct.
     StopReading,
@@ -194,8 +196,13 @@ fn serve(
     while let Some(encoded) = block_on(requests.next()).transpose()? {
         let reading = || Some(conduct_now()).filter(|now| *now != Conduct::StopReading);
         let conduct = look_for(reading).unwrap_or(Conduct::StopReading);
+        let holds = |number| {
+            let messages = Message::parse_array(&wire::decode(&encoded).1);
+            messages.iter().any(|message| message.number() == number)
+        };
         let (accepted, codes): (bool, &[i32]) = match conduct {
-            Conduct::Accept | Conduct::AcceptAfter(_) => (true, &[0]),
+            Conduct::RefuseSample(number) if holds(number) => (false, &[13]),
+            Conduct::Accept | Conduct::AcceptAfter(_) | Conduct::RefuseSample(_) => (true, &[0]),
             Conduct::AcceptWith(code) => (true, &[code]),
             Conduct::AcceptSilently => (true, &[]),
             Conduct::AcknowledgeTwice => (true, &[0, 0]),

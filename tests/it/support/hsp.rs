@@ -66,7 +66,7 @@ impl Hsp {
         hsp
     }
 
-    /// Every answer that any test sees must balance its books and carry the right HTTP status.
+    /// Every answer that any test sees must have counters that add up, and the right HTTP status.
     #[track_caller]
     pub fn health(&self) -> Health {
         let (head, json) = self.get("/health");
@@ -75,7 +75,7 @@ impl Hsp {
         assert_eq!(
             samples("collected") + samples("restored"),
             samples("delivered") + samples("pending") + samples("dropped"),
-            "the books do not balance: {}",
+            "the counters do not add up: {}",
             health.0
         );
         let running = health.status() == "running";

@@ -4,6 +4,8 @@ use std::ffi::OsStr;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use serde_json::Value;
+
 use super::{Core, Device, Gate, Reply, Site, wait_until};
 
 /// Oldest first.
@@ -24,14 +26,16 @@ pub fn spool_left_by_a_crash(core: &Core, bodies: &[Vec<u8>]) -> (Site, String) 
         let reply = replies.get(visit.number).cloned();
         reply.unwrap_or_default()
     });
-    let site = Site::new(core, [&device]).with("spool.mode", "on_outage");
+    let site = Site::new(core, [&device]);
     let mut hsp = site.start_then_lose(core);
     gate.open();
 
     wait_until("every sample to be on disk", || {
-        let files = Vec::from_iter(site.spool_files().iter().flat_map(fs::read).flatten());
-        let text = String::from_utf8_lossy(&files);
-        text.matches(r#""payload":""#).count() == bodies.len() && text.ends_with("}\n")
+        let ledger = fs::read_to_string(site.path("hsp-spool/ledger")).unwrap_or_default();
+        let json = ledger.find('{').and_then(|start| ledger[start..].trim_end().parse().ok());
+        let position = |key| json.as_ref().and_then(|json: &Value| json[key].as_u64());
+        position("written") == position("acknowledged").map(|oldest| oldest + bodies.len() as u64)
+            && json.is_some()
     });
     hsp.kill();
     core.come_up();
