@@ -31,11 +31,12 @@ def test_an_idle_hsp_uses_under_a_thousandth_of_a_core(rig, report):
 
 
 def test_1000_slow_devices_of_1_mib_and_a_stalled_core_stay_within_the_memory_limit(rig, report):
-    """A reply takes nearly a whole interval, so every worker is left holding a sample.
+    """A reply takes nearly a whole interval, and no spool takes it, so every worker holds one.
 
     Verifies: NFR-2, ADR-9
     """
-    _, hsp, core = rig.pipeline(devices(1000, Reply(MIB, delay_seconds=24), interval_seconds=25))
+    slow = devices(1000, Reply(MIB, delay_seconds=24), interval_seconds=25)
+    _, hsp, core = rig.pipeline(slow, spool={"mode": "on_stop"})
     hsp.wait_for_samples("delivered", 400, seconds=60)
     normal_bytes = peak_resident_bytes(hsp.pid)
     core.reading.clear()
@@ -75,7 +76,7 @@ def test_memory_threads_and_files_are_flat_over_a_soak(rig, report, pytestconfig
         flaky.stop()
         hsp.wait_for_health(service_status="degraded")
         core.stop()
-        hsp.wait_for(lambda: hsp.health()["buffer"]["backpressure"], "the ring to fill")
+        hsp.wait_for_samples("pending", 5000)
         flaky.start()
         core.start()
         hsp.wait_for_health(seconds=60, service_status="running")

@@ -42,10 +42,12 @@ def after(seconds: float, reply: Reply = USUAL) -> Reply:
 def with_targets(
     title: str, endpoints: list[Endpoint], *, floor: float | None = None, cpu: float, memory: float
 ) -> Load:
-    """`cpu` and `memory` are fractions of vmagent's, and `floor` is a multiple of the floor's CPU."""
+    """`cpu` and `memory` are fractions of vmagent's. `floor` is a multiple of the floor's CPU."""
     cpu_targets = {"vmagent": cpu} | ({"floor": floor} if floor else {})
     pollers = ("hsp", *cpu_targets)
-    return Load(title, endpoints, pollers, cpu_targets=cpu_targets, memory_targets={"vmagent": memory})
+    return Load(
+        title, endpoints, pollers, cpu_targets=cpu_targets, memory_targets={"vmagent": memory}
+    )
 
 
 def any_large_fleet(title: str, endpoints: list[Endpoint]) -> Load:
@@ -65,7 +67,8 @@ def mixed_fleet() -> list[Endpoint]:
     return [Endpoint(device, reply) for device, reply in enumerate(replies)]
 
 
-ALL_POLLERS = ("hsp", "vmagent", "floor", "collectd", "wrk")
+# `on-stop` is HSP with nothing written ahead.
+ALL_POLLERS = ("hsp", "on-stop", "vmagent", "floor", "collectd", "wrk")
 CLOSING = replace(USUAL, closes=True)
 
 MAIN = {
@@ -78,7 +81,11 @@ MAIN = {
         has_lateness_target=True,
     ),
     "slow": with_targets(
-        "1000 devices, 4 KiB after 50 ms", devices(1000, after(0.05)), floor=1.5, cpu=0.3, memory=0.5
+        "1000 devices, 4 KiB after 50 ms",
+        devices(1000, after(0.05)),
+        floor=1.5,
+        cpu=0.3,
+        memory=0.5,
     ),
     "slow-closing": with_targets(
         "1000 devices, 4 KiB after 50 ms, closing",
@@ -92,7 +99,9 @@ MAIN = {
         mixed_fleet(),
         ("hsp", "vmagent", "floor"),
     ),
-    "100k": with_targets("1000 devices, 100 KiB", devices(1000, sized(100 * KIB)), cpu=0.4, memory=0.25),
+    "100k": with_targets(
+        "1000 devices, 100 KiB", devices(1000, sized(100 * KIB)), cpu=0.4, memory=0.25
+    ),
     "1m": with_targets("100 devices, 1 MiB", devices(100, sized(MIB)), cpu=0.22, memory=0.2),
     "10000": with_targets("10,000 devices, 4 KiB", devices(10_000, USUAL), cpu=0.22, memory=0.3),
     "https": replace(
@@ -106,7 +115,9 @@ UNTUNED = {
     "37": Load("37 devices, 4 KiB", devices(37, USUAL)),
     "closing": any_large_fleet("1000 devices, 4 KiB, closing", devices(1000, CLOSING)),
     "3000": any_large_fleet("3000 devices, 4 KiB", devices(3000, USUAL)),
-    "brief": any_large_fleet("3000 devices, 512 bytes after 13 ms", devices(3000, after(0.013, sized(512)))),
+    "brief": any_large_fleet(
+        "3000 devices, 512 bytes after 13 ms", devices(3000, after(0.013, sized(512)))
+    ),
     "tiny": any_large_fleet("1000 devices, 16 bytes", devices(1000, sized(16))),
     "sizes": Load(
         "1000 devices, 64 bytes to 256 KiB",

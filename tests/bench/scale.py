@@ -6,7 +6,6 @@ from pathlib import Path
 from statistics import median
 
 from tests.bench.loads import USUAL
-from tests.bench.sink import Sink
 from tests.bench.table import print_table
 from tests.bench.trial import scratch_directory, usage
 from tests.rig import KIB, MIB
@@ -14,6 +13,7 @@ from tests.rig.endpoints import devices
 from tests.rig.fleet import Fleet
 from tests.rig.hsp import Hsp
 from tests.rig.readings import cpu_seconds, peak_resident_bytes
+from tests.rig.sink import Sink
 from tests.rig.waiting import seconds_taken
 
 # Larger fleets get several URLs a device, to fit a usual hard limit on open files,
@@ -71,11 +71,12 @@ def _operation(hsp: Hsp, urls: Sequence[str], size: int) -> Figures:
 
 
 def _replay(hsp: Hsp, sink: Sink, backlog: int) -> Figures:
-    hsp.configure(spool={"mode": "on_outage"})
     _start(hsp)
     sink.stop()
     hsp.wait_for_samples("pending", backlog, seconds=60)
     hsp.stop()
+    yield "hsp spool list, ms", _milliseconds(lambda: hsp.run("spool list"))
+    yield "hsp spool export, ms", _milliseconds(lambda: hsp.run("spool export"))
     sink.start()
     sink_cpu = cpu_seconds(sink.pid)
 
@@ -86,7 +87,7 @@ def _replay(hsp: Hsp, sink: Sink, backlog: int) -> Figures:
     yield "spooled samples", backlog
     yield "start-up and spool replay, ms", _milliseconds(replay)
     sink_cpu = cpu_seconds(sink.pid) - sink_cpu
-    yield "hsp sink, samples a CPU second", hsp.samples("delivered") / sink_cpu
+    yield "hsp sink, samples per CPU second", hsp.samples("delivered") / sink_cpu
     hsp.stop()
 
 

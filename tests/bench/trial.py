@@ -8,16 +8,17 @@ from typing import NamedTuple
 
 from tests.bench.loads import Load
 from tests.bench.peers import PEERS
-from tests.bench.sink import Sink
 from tests.rig.certificates import Authority
 from tests.rig.fleet import Fleet
 from tests.rig.grid import punctuality
-from tests.rig.hsp import Hsp, entries
+from tests.rig.hsp import Hsp, Json, entries
 from tests.rig.process import Process
 from tests.rig.readings import cpu_seconds, peak_resident_bytes
+from tests.rig.sink import Sink
 from tests.rig.waiting import Window, observe
 
 WARM_UP_POLLS = 2
+SPOOL_SETTINGS = {"hsp": {}, "on-stop": {"mode": "on_stop"}}
 
 
 class Cost(NamedTuple):
@@ -59,10 +60,12 @@ def trial(poller: str, load: Load, seconds: float) -> tuple[Cost, Usage]:
     with scratch_directory() as scratch:
         directory = Path(scratch)
         authority = _authority()[0] if load.uses_https else None
-        fleet = Fleet(directory / "nginx", load.endpoints, by_name=load.by_name, authority=authority)
+        fleet = Fleet(
+            directory / "nginx", load.endpoints, by_name=load.by_name, authority=authority
+        )
         with fleet:
-            if poller == "hsp":
-                return _hsp_trial(directory, fleet, load, seconds)
+            if poller in SPOOL_SETTINGS:
+                return _hsp_trial(directory, fleet, load, seconds, SPOOL_SETTINGS[poller])
             with PEERS[poller](directory / poller, fleet) as peer:
                 cost, used = _measure(poller, {poller: peer, "nginx": fleet}, load, seconds)
     if poller == "wrk":
@@ -70,14 +73,22 @@ def trial(poller: str, load: Load, seconds: float) -> tuple[Cost, Usage]:
     return cost, used
 
 
-def _hsp_trial(directory: Path, fleet: Fleet, load: Load, seconds: float) -> tuple[Cost, Usage]:
+def _hsp_trial(
+    directory: Path, fleet: Fleet, load: Load, seconds: float, spool: Json
+) -> tuple[Cost, Usage]:
     """HSP gets credit only for the samples that reached the Core intact."""
     polling = {"rate_limiting": {"enabled": False}} if load.longest_interval < 1 else {}
     if fleet.authority:
         polling["tls"] = {"ca_file": str(fleet.authority.certificate)}
     with (
         Sink(directory / "sink") as sink,
-        Hsp(directory / "hsp", entries(fleet.endpoints), sink.port, http_polling=polling) as hsp,
+        Hsp(
+            directory / "hsp",
+            entries(fleet.endpoints),
+            sink.port,
+            http_polling=polling,
+            spool=spool,
+        ) as hsp,
     ):
         cost, used = _measure("hsp", {"hsp": hsp, "nginx": fleet, "sink": sink}, load, seconds)
     delivery = punctuality(sink.verified_samples(fleet), fleet.living, used.window)

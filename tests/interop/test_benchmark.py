@@ -23,7 +23,7 @@ def test_the_benchmark_measures_every_poller_and_draws_its_chart(tmp_path):
     result = run(sys.executable, "-m", "tests.bench", *options, seconds=120)
 
     assert result.returncode == 0, result.stdout
-    for poller in ["hsp", "vmagent", "collectd", "wrk"]:
+    for poller in ["hsp", "on-stop", "floor", "vmagent", "collectd", "wrk"]:
         row = re.search(rf"\| smoke +\| {poller} +\| +([\d.]+) \| +([\d.]+) \|", result.stdout)
         assert row, result.stdout
         assert all(float(figure) > 0 for figure in row.groups())

@@ -4,7 +4,6 @@ import ctypes
 import os
 import socket
 from contextlib import contextmanager
-from pathlib import Path
 
 import pytest
 
@@ -12,6 +11,7 @@ from tests.rig.endpoints import UNIQUE, devices
 from tests.rig.hsp import binary
 from tests.rig.ports import claim_port
 from tests.rig.process import run
+from tests.rig.readings import thread_named
 
 NEGATE = "/usr/lib/nagios/plugins/negate"
 PTRACE_DETACH, PTRACE_SEIZE, PTRACE_INTERRUPT = 17, 0x4206, 0x4207
@@ -47,8 +47,7 @@ def test_negate_reads_all_four_states_of_the_brief_status(rig):
 @contextmanager
 def held(pid, name):
     """Stops one thread, as a deadlock would."""
-    tasks = Path(f"/proc/{pid}/task").iterdir()
-    thread = next(int(task.name) for task in tasks if (task / "comm").read_text().strip() == name)
+    thread = thread_named(pid, name)
     ptrace = ctypes.CDLL(None).ptrace
     assert ptrace(PTRACE_SEIZE, thread, None, None) == 0
     try:

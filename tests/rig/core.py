@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from enum import Enum, auto
 from typing import Self
@@ -36,7 +36,11 @@ class Core:
         self.streams = 0
         self.peers: set[str] = set()
         self.next_fault: Fault | None = None
+        # A request with a sample that passes this test gets `refusal`.
+        self.refuses: Callable[[Sample], bool] = lambda _: False
+        self.refusal = Fault.REFUSE
         self.samples_per_second = float("inf")
+        self.seconds_per_request = 0.0
         # While this is clear, the Core reads no further request.
         self.reading = threading.Event()
         self._server: grpc.Server | None = None
@@ -93,8 +97,13 @@ class Core:
         self.peers.add(context.peer())
         for request in requests:
             fault, self.next_fault = self.next_fault, None
+            samples = self._decode(request)
+            if any(map(self.refuses, samples)):
+                fault = self.refusal
             if fault in (None, Fault.ACCEPT_THEN_ABORT):
-                self._accept(request)
+                time.sleep(self.seconds_per_request + len(samples) / self.samples_per_second)
+                self.request_sizes.append(len(request))
+                self.samples += samples
             match fault:
                 case None:
                     yield definition.response(definition.acceptance)
@@ -111,12 +120,9 @@ class Core:
                     yield definition.response(definition.refusal)
             self.reading.wait()
 
-    def _accept(self, request: bytes) -> None:
+    def _decode(self, request: bytes) -> list[Sample]:
         try:
-            samples = decode(self.definition.data_of(request))
+            return decode(self.definition.data_of(request))
         except ValueError as error:
             self.malformed.append(error)
             raise
-        time.sleep(len(samples) / self.samples_per_second)
-        self.request_sizes.append(len(request))
-        self.samples += samples

@@ -119,9 +119,11 @@ class Fleet(Process):
 
     def body(self, served: Served) -> tuple[str, bytes]:
         """The URL and the SHA-256 of what was served, as `Sample.body` has them."""
+        return served.url, hashlib.sha256(self.content(served)).digest()
+
+    def content(self, served: Served) -> bytes:
         reply = self.endpoints[served.url].reply
-        mark = served.mark.encode() if reply.unique else b""
-        return served.url, hashlib.sha256(mark + content(reply)).digest()
+        return (served.mark.encode() if reply.unique else b"") + content(reply)
 
     def _host(self, device: int) -> str:
         if self._domain:
@@ -131,7 +133,9 @@ class Fleet(Process):
     def _url(self, endpoint: Endpoint) -> str:
         scheme = "https" if self.authority else "http"
         port = self._ports[endpoint.device if self._by_name else 0]
-        device = f"{self._host(endpoint.device)}:{self._dead_port if endpoint.reply.is_dead else port}"
+        device = (
+            f"{self._host(endpoint.device)}:{self._dead_port if endpoint.reply.is_dead else port}"
+        )
         return f"{scheme}://{device}/{self._replies.index(endpoint.reply)}/{endpoint.page}"
 
     def _write_files(self, connections: int) -> None:

@@ -4,6 +4,7 @@ import http.client
 import json
 import os
 import platform
+import shlex
 import signal
 from collections.abc import Mapping, Sequence
 from contextlib import closing
@@ -68,7 +69,7 @@ class Hsp(Process):
         self.wait_for(lambda: b"added" in self.log.read_bytes()[offset:], "the reload")
 
     def run(self, subcommand: str, exit_code: int = 0) -> str:
-        result = run(binary(), subcommand, "--config", self.config)
+        result = run(binary(), *shlex.split(subcommand), "--config", self.config)
         if result.returncode != exit_code:
             raise ChildProcessError(
                 f"hsp {subcommand} ended with {result.returncode}:\n{result.stdout}"
@@ -97,5 +98,6 @@ class Hsp(Process):
 
     def wait_for_backlog(self, seconds: float = 60) -> None:
         """Returns once everything that is pending now has been delivered."""
-        books = self.health()["samples"]
-        self.wait_for_samples("delivered", books["delivered"] + books["pending"], seconds)
+        health = self.health()
+        flowing = health["samples"]["pending"] - health["spool"]["set_aside"]
+        self.wait_for_samples("delivered", health["samples"]["delivered"] + flowing, seconds)

@@ -72,10 +72,10 @@ class Process:
     def send_signal(self, number: int) -> None:
         self._child.send_signal(number)
 
-    def stop(self, number: int = signal.SIGTERM) -> int:
+    def stop(self, number: int = signal.SIGTERM, seconds: float = 15) -> int:
         """Returns the exit code."""
         self.send_signal(number)
-        return self._child.wait(timeout=15)
+        return self._child.wait(timeout=seconds)
 
     def close(self) -> None:
         if self._child:

@@ -28,6 +28,11 @@ def thread_name(thread_id: int) -> str:
     return Path(f"/proc/{thread_id}/comm").read_text().strip()
 
 
+def thread_named(pid: int, name: str) -> int:
+    threads = (int(task.name) for task in Path(f"/proc/{pid}/task").iterdir())
+    return next(thread for thread in threads if thread_name(thread) == name)
+
+
 def open_file_count(pid: int) -> int:
     return len(list(Path(f"/proc/{pid}/fd").iterdir()))
 

@@ -2,18 +2,22 @@
 
 import socket
 import threading
+import time
 from contextlib import suppress
 from typing import Self
 
-from tests.rig import MIB
+from tests.rig import KIB
 from tests.rig.ports import LOCALHOST, claim_port, listen_on_loopback
 
 
 class Link:
     """One connection through the relay."""
 
-    def __init__(self, client: socket.socket, server: socket.socket) -> None:
+    def __init__(
+        self, client: socket.socket, server: socket.socket, bytes_per_second: float
+    ) -> None:
         self.silent = False
+        self._bytes_per_second = bytes_per_second
         self._ends = (client, server)
         for ends in (self._ends, self._ends[::-1]):
             threading.Thread(target=self._forward, args=ends, daemon=True).start()
@@ -26,7 +30,8 @@ class Link:
 
     def _forward(self, source: socket.socket, target: socket.socket) -> None:
         with suppress(OSError):
-            while (data := source.recv(MIB)) and not self.silent:
+            while (data := source.recv(64 * KIB)) and not self.silent:
+                time.sleep(len(data) / self._bytes_per_second)
                 target.sendall(data)
         if not self.silent:
             self.cut()
@@ -35,7 +40,8 @@ class Link:
 class Relay:
     """A fault hits the connections that are open. Later ones are sound."""
 
-    def __init__(self, target_port: int) -> None:
+    def __init__(self, target_port: int, bytes_per_second: float = float("inf")) -> None:
+        self._bytes_per_second = bytes_per_second
         self.port = claim_port()
         self.links: list[Link] = []
         self._target_port = target_port
@@ -70,4 +76,4 @@ class Relay:
                 except ConnectionError:
                     client.close()
                 else:
-                    self.links.append(Link(client, server))
+                    self.links.append(Link(client, server, self._bytes_per_second))

@@ -51,7 +51,7 @@ class ScratchRoot(Process):
             events = self._cgroup / "cgroup.events"
             wait_for(lambda: "populated 0" in events.read_text(), "its processes to end", 20)
             for directory, _, _ in os.walk(self._cgroup, topdown=False):
-                os.rmdir(directory)
+                Path(directory).rmdir()
 
     def path(self, inside: str) -> Path:
         return Path(f"/proc/{self._init}/root{inside}")

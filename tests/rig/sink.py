@@ -1,6 +1,7 @@
-"""`hsp sink` as the benchmark's Core."""
+"""`hsp sink` as the Core, where the one in Python is too slow."""
 
 import zlib
+from collections.abc import Iterator
 from datetime import datetime
 from functools import cache
 from pathlib import Path
@@ -20,13 +21,19 @@ class Sink(Process):
     def verified_samples(self, fleet: Fleet) -> set[tuple[str, float]]:
         """The URL and time of each sample. Raises if one differs from what its device serves."""
         samples = set()
+        for url, time, size, checksum in self.samples():
+            if (size, checksum) != _size_and_checksum(fleet.endpoints[url].reply):
+                raise ValueError(f"a body of {url} arrived changed")
+            samples.add((url, time))
+        return samples
+
+    def samples(self) -> Iterator[tuple[str, float, int, int]]:
+        """The URL, time, size and CRC-32 of each."""
         with self.stdout.open() as lines:
             for line in lines:
                 timestamp, size, _, _, checksum, url = line.split()
-                if (int(size), int(checksum, 16)) != _size_and_checksum(fleet.endpoints[url].reply):
-                    raise ValueError(f"a body arrived changed: {line}")
-                samples.add((url, datetime.fromisoformat(timestamp).timestamp()))
-        return samples
+                time = datetime.fromisoformat(timestamp).timestamp()
+                yield url, time, int(size), int(checksum, 16)
 
 
 @cache
