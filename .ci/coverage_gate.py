@@ -13,8 +13,9 @@ from typing import NamedTuple
 OVERALL = {"lines": 95, "branches": 90, "functions": 90}
 CRITICAL = {"lines": 100, "branches": 95}
 CRITICAL_FILES = [
-    "src/ring/mod.rs",
-    *(f"src/send/{name}.rs" for name in ["batch", "outbox", "delivery", "courier", "feed"]),
+    *(f"src/ring/{name}.rs" for name in ["mod", "queue"]),
+    *(f"src/backlog/{name}.rs" for name in ["block", "memory", "queue"]),
+    *(f"src/send/{name}.rs" for name in ["delivery", "in_flight", "requests"]),
 ]
 TEST_CODE = {"tests", "tests.rs", "testing.rs", "simulation"}
 TOTAL = "total"
