@@ -184,7 +184,8 @@ def test_a_link_of_1_mbit_per_second_carries_the_backlog_of_an_outage(rig, repor
     hsp.reload()
     core.start()
 
-    seconds = seconds_taken(lambda: hsp.wait_for_health(400, service_status="running"))
+    seconds = seconds_taken(lambda: hsp.wait_for_backlog(400))
+    hsp.wait_for_health(60, service_status="running")
     pipeline = Pipeline(fleet, hsp, core)
     pipeline.finish()
 
