@@ -70,12 +70,21 @@ fn describe_fleet(polling: &Polling, listing: Listing, page: &mut Page) {
     let workers = text::count(polling.pool_size(), "worker");
     page.field("Fleet", &format!("{}, with {workers}", polling.describe()));
     page.field("  First", &polling.endpoints[0].title());
-    let mut groups = BTreeMap::<_, usize>::new();
-    for group in polling.endpoints.iter().filter_map(|endpoint| endpoint.group.as_deref()) {
-        *groups.entry(group).or_default() += 1;
+    let mut groups = BTreeMap::<_, Vec<_>>::new();
+    for endpoint in &polling.endpoints {
+        if let Some(group) = endpoint.group.as_deref() {
+            groups.entry(group).or_default().push(endpoint.interval);
+        }
     }
     if !groups.is_empty() {
-        let groups = groups.iter().map(|(group, count)| format!("{group}: {count}"));
+        let groups = groups.iter().map(|(group, intervals)| {
+            let (count, first) = (intervals.len(), intervals[0]);
+            if first != polling.common.interval && intervals.iter().all(|each| *each == first) {
+                format!("{group}: {count} (every {})", text::duration(first))
+            } else {
+                format!("{group}: {count}")
+            }
+        });
         let most = if listing.all { usize::MAX } else { GROUPS_SHOWN };
         page.field("  Groups", &text::first_few(groups, most));
     }

@@ -93,7 +93,7 @@ fn introduce(manners: &[Manner], seconds: u32) -> io::Result<()> {
     let devices = text::count(manners.len(), "built-in device");
     let mut page = Page::new();
     page.line(&format!(
-        "Polling {devices} ({slow} slow, {failing} failing) once a second for {seconds} s,"
+        "Polling {devices} ({slow} slow, {failing} failing) every second for {seconds} s,"
     ));
     page.line("and streaming their replies to a built-in Core. Ctrl-C ends it early.");
     page.blank();

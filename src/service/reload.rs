@@ -96,7 +96,10 @@ fn describe(changes: &Changes, settings: Vec<String>) -> Vec<String> {
         lines.push("Nothing has changed in the settings or the endpoints".to_owned());
     }
     if *retried > 0 {
-        lines.push(format!("Trying {} now", text::count(*retried, "failing endpoint")));
+        let endpoints = text::count(*retried, "failing endpoint");
+        lines.push(format!(
+            "Trying {endpoints} now; `hsp status` shows the result in a few seconds"
+        ));
     }
     lines
 }

@@ -170,7 +170,7 @@ fn polling_reasons(seen: &Observations) -> impl Iterator<Item = String> {
         || format!("the scheduler has stalled for {}; see a thread dump", text::duration(overdue));
     [
         in_gap.then(|| held.to_owned()),
-        too_many(failing, "are failing; see `hsp status`, and health.max_failed_percent"),
+        too_many(failing, "are failing, which is over health.max_failed_percent; see the devices"),
         too_many(unfinished, "have not finished a poll 5 s after the next was due; see the devices, and http_polling.timeout_seconds"),
         too_many(starved, "have skipped polls for lack of a worker or of CPU time; see http_polling.workers and http_polling.interval_seconds"),
         (overdue >= SCHEDULER_STALLED_AFTER).then(stalled),

@@ -54,7 +54,10 @@ impl File<'_, '_> {
             .map_err(|(line, problem)| (format!("{}, line {line}", self.name), problem))?;
         if !table.ignored_columns.is_empty() {
             let ignored = columns::list(&table.ignored_columns);
-            findings.note(format!("ignored columns: {ignored}; see http_polling.columns"));
+            findings.note(format!(
+                "ignored columns: {ignored}; to use one, put it in http_polling.columns, as in \
+                 {{ \"name\": \"HEADING\" }} or {{ \"group\": \"HEADING\" }}"
+            ));
         }
         Ok(table.rows)
     }

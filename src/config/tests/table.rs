@@ -46,7 +46,10 @@ fn a_table_reads_the_same_however_it_was_saved() {
             ["Kühler Süd (Straße 3, http://10.0.0.1:8080/d)", "Förderband (http://10.0.0.2/d)"]
         );
         assert_eq!(config.warnings, [""; 0]);
-        assert_eq!(config.notes, ["ignored columns: \"#\", \"Notiz\"; see http_polling.columns"]);
+        let [note] = &config.notes[..] else { panic!("{:?}", config.notes) };
+        assert!(
+            note.starts_with("ignored columns: \"#\", \"Notiz\"; ") && note.contains("\"name\"")
+        );
     }
 }
 

@@ -98,3 +98,14 @@ fn check_and_the_start_warn_of_a_worst_case_over_the_limit_on_memory() {
         }
     }
 }
+
+#[test]
+fn check_shows_each_groups_size_and_its_own_interval() {
+    let url = url_at(unused_address());
+    let in_group = |group| serde_json::json!({ "url": format!("{url}/{group}"), "group": group });
+    let site = Site::deserted().with_endpoint(in_group("a")).with_endpoint(in_group("b"));
+
+    let printed = site.with("http_polling.groups.b.interval_seconds", 10).run(&["check"]).expect(0);
+
+    assert_says(&printed, &["a: 1, b: 1 (every 10 s)"]);
+}
