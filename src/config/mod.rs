@@ -1,5 +1,6 @@
 //! The configuration: finding it, reading it, and saying all that is wrong with it.
 
+mod certificates;
 mod endpoint;
 mod grpc;
 mod headers;
@@ -21,6 +22,7 @@ use std::path::{Path, PathBuf};
 use jsonc_parser::{CollectOptions, ParseOptions};
 
 use crate::text;
+pub use certificates::Fingerprint;
 pub use endpoint::{Device, Endpoint};
 pub use grpc::{DEFAULT_CORE_PORT, Grpc};
 pub use headers::Header;
@@ -29,7 +31,7 @@ pub use rate::RateLimit;
 use reader::{Findings, Setting};
 pub use schema::{Backpressure, Health, Logging, listen_address};
 pub use spool::{Spool, SpoolMode};
-pub use tls::{Fingerprint, Tls, Trust};
+pub use tls::{Tls, Trust};
 
 const FILE_NAME: &str = "hsp.json";
 const SYSTEM_FILE: &str = "/etc/hsp/hsp.json";

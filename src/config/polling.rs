@@ -9,9 +9,10 @@ use super::endpoint::{self, Endpoint};
 use super::inventory;
 use super::rate::{self, RateLimit};
 use super::reader::{SECONDS, Section};
-use super::tls;
+use super::tls::Trust;
 use crate::text;
 
+const MOST_NAMED: usize = 3;
 const WORKERS: RangeInclusive<usize> = 1..=10_000;
 
 #[derive(Clone, Debug)]
@@ -77,7 +78,7 @@ pub(super) fn read(mut section: Section, base: &Path, warnings: &mut Vec<String>
     let rate_limit = rate::read(section.section("rate_limiting"));
     let common = endpoint::read_common(&mut section);
     let mut endpoints = inventory::read(&mut section, &common, base, warnings);
-    warnings.extend(tls::warnings(&endpoints));
+    warnings.extend(tls_warnings(&endpoints));
     let devices = rate::apply(&mut endpoints, rate_limit, warnings);
     let mut endpoints: Vec<_> = endpoints.into_iter().map(Arc::new).collect();
     // `collect` has kept the allocation that the endpoints themselves were in.
@@ -102,4 +103,34 @@ pub(super) fn read(mut section: Section, base: &Path, warnings: &mut Vec<String>
     let wait_for_core = section.flag("wait_for_core", true);
     section.idle("adapter");
     Polling { endpoints, common, devices, retries, rate_limit, workers, wait_for_core }
+}
+
+/// Also reads the host's certificates if they are needed, so that no poll has to.
+fn tls_warnings(endpoints: &[Endpoint]) -> Vec<String> {
+    let warn = |applies: fn(&Endpoint) -> bool, words: &str| {
+        let found = Vec::from_iter(endpoints.iter().filter(|endpoint| applies(endpoint)));
+        let named = text::first_few(found.iter().map(|endpoint| endpoint.title()), MOST_NAMED);
+        (!found.is_empty()).then(|| format!("{words}: {named}"))
+    };
+    let warnings = [
+        warn(
+            |endpoint| !endpoint.tls.verify,
+            "tls.verify is false, so any certificate is accepted; `hsp probe` shows the \
+             fingerprint to use as tls.sha256 instead",
+        ),
+        warn(
+            |endpoint| !endpoint.is_https() && matches!(endpoint.tls.trust, Trust::Pinned(_)),
+            "tls.sha256 has no effect on a URL that starts with http://",
+        ),
+        warn(
+            |endpoint| match &endpoint.tls.trust {
+                Trust::Host(host) if endpoint.is_https() && endpoint.tls.verify => {
+                    host.get().roots.is_empty()
+                }
+                _ => false,
+            },
+            "this host has no CA certificates; install them, or set tls.ca_file or tls.sha256 for",
+        ),
+    ];
+    warnings.into_iter().flatten().collect()
 }

@@ -11,8 +11,8 @@ use std::time::Duration;
 
 use jsonc_parser::ast::{ObjectProp, Value};
 
+use super::certificates::CaFiles;
 use super::tally::Tally;
-use super::tls::CaFiles;
 use crate::text;
 
 /// From a millisecond to a day.

@@ -5,9 +5,10 @@ use std::time::Duration;
 use super::columns::{COLUMNS, Column};
 use super::groups::Groups;
 use super::{ALLOWED_LABEL, label, list};
+use crate::config::certificates::{ALLOWED_FINGERPRINT, Fingerprint};
 use crate::config::endpoint::Endpoint;
 use crate::config::reader::SECONDS;
-use crate::config::tls::{ALLOWED_FINGERPRINT, Fingerprint, Tls};
+use crate::config::tls::Tls;
 use crate::text;
 
 pub struct Row {
