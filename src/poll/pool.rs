@@ -5,9 +5,8 @@
 
 use std::io;
 use std::sync::{Arc, Mutex};
+use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
-
-use crossbeam_utils::sync::{Parker, Unparker};
 
 use crate::os;
 use crate::threads::{self, lock};
@@ -43,7 +42,7 @@ struct Workers {
 }
 
 struct Worker {
-    unparker: Unparker,
+    thread: Thread,
     is_idle: bool,
 }
 
@@ -62,11 +61,9 @@ impl Pool {
         // Several limits apply to threads, and only starting the spare ones shows that they fit.
         let mut started = Vec::new();
         let result = (*size..wanted + SPARE_THREADS).try_for_each(|index| {
-            let (workers, work, parker) = (self.workers.clone(), work.clone(), Parker::new());
-            let unparker = parker.unparker().clone();
-            let run = move || run_worker(index, &parker, &workers, &*work);
-            threads::spawn(&format!("poll-{index}"), run)
-                .map(|thread| started.push((thread, unparker)))
+            let (workers, work) = (self.workers.clone(), work.clone());
+            let run = move || run_worker(index, &workers, &*work);
+            threads::spawn(&format!("poll-{index}"), run).map(|thread| started.push(thread))
         });
         let total = *size + started.len();
         let spare = if result.is_ok() { SPARE_THREADS } else { SPARE_THREADS.min(total / 2) };
@@ -74,15 +71,14 @@ impl Pool {
         let surplus = started.split_off(new_size - *size);
 
         let mut workers = lock(&self.workers);
-        workers
-            .all
-            .extend(started.into_iter().map(|(_, unparker)| Worker { unparker, is_idle: true }));
+        let threads = started.into_iter().map(|handle| handle.thread().clone());
+        workers.all.extend(threads.map(|thread| Worker { thread, is_idle: true }));
         workers.idle.splice(..0, (*size..new_size).rev());
         drop(workers);
         *size = new_size;
-        for (thread, unparker) in surplus {
-            unparker.unpark();
-            let _ = thread.join();
+        for handle in surplus {
+            handle.thread().unpark();
+            let _ = handle.join();
         }
         if new_size == wanted { Ok(()) } else { result }
     }
@@ -90,17 +86,17 @@ impl Pool {
     /// Wakes `count` workers. Returns false if not that many were idle.
     pub fn wake(&self, count: usize) -> bool {
         (0..count).all(|_| {
-            let unparker = lock(&self.workers).pop_idle();
-            unparker.inspect(|unparker| unparker.unpark()).is_some()
+            let thread = lock(&self.workers).pop_idle();
+            thread.inspect(|thread| thread.unpark()).is_some()
         })
     }
 }
 
 impl Workers {
-    fn pop_idle(&mut self) -> Option<Unparker> {
+    fn pop_idle(&mut self) -> Option<Thread> {
         let worker = &mut self.all[self.idle.pop()?];
         worker.is_idle = false;
-        Some(worker.unparker.clone())
+        Some(worker.thread.clone())
     }
 
     /// Makes a worker idle unless there is a job. Returns whether it is idle.
@@ -115,10 +111,10 @@ impl Workers {
 }
 
 #[inline(never)]
-fn run_worker(index: usize, parker: &Parker, workers: &Mutex<Workers>, work: &impl Work) {
+fn run_worker(index: usize, workers: &Mutex<Workers>, work: &impl Work) {
     os::stop_preempting();
     os::release_unused_stack();
-    parker.park();
+    thread::park();
     if index >= lock(workers).all.len() {
         return;
     }
@@ -130,9 +126,9 @@ fn run_worker(index: usize, parker: &Parker, workers: &Mutex<Workers>, work: &im
             work.run_jobs(buffers.get_or_insert_default());
             free_at = Instant::now() + FREE_MEMORY_AFTER;
         } else if buffers.is_none() {
-            parker.park();
+            thread::park();
         } else if Instant::now() < free_at {
-            parker.park_deadline(free_at);
+            threads::park_until(Some(free_at));
         } else {
             buffers = None;
             os::release_unused_stack();
