@@ -11,7 +11,7 @@ use tempfile::TempDir;
 
 use crate::config::{Config, Refusal};
 use crate::message::{Sample, Source};
-use crate::threads::Bell;
+use crate::threads::Wakeup;
 
 pub const URL: &str = "http://device/diag";
 
@@ -91,7 +91,7 @@ pub fn random_bytes(random: &mut fastrand::Rng, most: usize) -> Vec<u8> {
     bytes
 }
 
-/// Stands in for the thread behind a bell.
+/// Stands in for the thread behind a wakeup.
 pub struct Wakes(Arc<Count>);
 
 #[derive(Default)]
@@ -104,13 +104,13 @@ impl Wake for Count {
 }
 
 impl Wakes {
-    pub fn of(bell: &Bell) -> Self {
+    pub fn of(wakeup: &Wakeup) -> Self {
         let count = Arc::<Count>::default();
-        bell.claim_for(count.clone().into());
+        wakeup.claim_for(count.clone().into());
         Self(count)
     }
 
-    /// Whether the bell has rung since the last call.
+    /// Whether it was woken since the last call.
     pub fn take(&self) -> bool {
         self.0.0.swap(0, Ordering::Relaxed) > 0
     }

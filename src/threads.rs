@@ -121,10 +121,10 @@ pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 /// Wakes the thread that has claimed it.
 #[derive(Default)]
-pub struct Bell(OnceLock<Waker>);
+pub struct Wakeup(OnceLock<Waker>);
 
-impl Bell {
-    /// A thread claims its bell before it first looks for work, so that it misses no call.
+impl Wakeup {
+    /// A thread claims its wakeup before it first looks for work, so that it misses no call.
     pub fn claim(&self) -> &Waker {
         self.0.get_or_init(current_waker)
     }

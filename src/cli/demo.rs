@@ -14,14 +14,14 @@ use super::{CommandResult, Exit, Fault};
 use crate::config::Config;
 use crate::service::{self, Notices, Service};
 use crate::stand_in::core::{Core, Message};
-use crate::stand_in::devices::{self, Manner};
+use crate::stand_in::devices::{self, Behaviour};
 use crate::status::Snapshot;
 use crate::text;
 use crate::threads::lock;
 use crate::wire::Definition;
 
 /// A device's listener, both ends of its connection, and one to spare.
-const FILES_A_DEVICE: usize = 4;
+const FILES_PER_DEVICE: usize = 4;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -35,36 +35,39 @@ pub struct Options {
 
 /// The built-in Core's own count.
 #[derive(Default)]
-struct Tally {
+struct Received {
     intact: u64,
-    spoilt: u64,
+    damaged: u64,
     last_serials: HashMap<String, u64>,
 }
 
 pub fn run(options: &Options) -> CommandResult {
     let notices = Notices::listen(false)?;
-    let manners: Vec<_> = (0..options.devices.into()).map(Manner::of_device).collect();
-    service::require_files(manners.len() * FILES_A_DEVICE)?;
-    let urls = manners.iter().map(|manner| devices::start(*manner)).collect::<io::Result<Vec<_>>>();
+    let behaviours: Vec<_> = (0..options.devices.into()).map(Behaviour::of_device).collect();
+    service::require_files(behaviours.len() * FILES_PER_DEVICE)?;
+    let urls = behaviours
+        .iter()
+        .map(|behaviour| devices::start(*behaviour))
+        .collect::<io::Result<Vec<_>>>();
     let urls = urls.map_err(|error| {
         format!("cannot start the devices: {}; lower --devices", text::cause(&error))
     })?;
-    let tally = Arc::new(Mutex::new(Tally::default()));
-    let core_tally = tally.clone();
+    let received = Arc::new(Mutex::new(Received::default()));
+    let core_received = received.clone();
     let core = Core::start(
         (Ipv4Addr::LOCALHOST, 0).into(),
         Definition::built_in().into(),
         move |request| {
             request
                 .map(|messages| {
-                    messages.iter().for_each(|message| lock(&core_tally).count(message))
+                    messages.iter().for_each(|message| lock(&core_received).count(message))
                 })
                 .is_ok()
         },
     )?;
 
     let mut service = Service::start(configure(&urls, core.address)?, notices)?;
-    introduce(&manners, options.seconds)?;
+    introduce(&behaviours, options.seconds)?;
     let start = Instant::now();
     for second in 1..=options.seconds {
         if !service.run_until(Some(start + Duration::from_secs(second.into()))) {
@@ -73,7 +76,7 @@ pub fn run(options: &Options) -> CommandResult {
         show_counts(second, &service.snapshot())?;
     }
     let (last, _) = service.stop();
-    sum_up(&last, &lock(&tally))
+    sum_up(&last, &lock(&received))
 }
 
 fn configure(urls: &[String], core: SocketAddr) -> Result<Config, Fault> {
@@ -87,10 +90,10 @@ fn configure(urls: &[String], core: SocketAddr) -> Result<Config, Fault> {
     Ok(Config::parse(&settings.to_string(), Path::new("demo"))?)
 }
 
-fn introduce(manners: &[Manner], seconds: u32) -> io::Result<()> {
-    let [slow, failing] = [Manner::Slow, Manner::Failing]
-        .map(|wanted| manners.iter().filter(|manner| **manner == wanted).count());
-    let devices = text::count(manners.len(), "built-in device");
+fn introduce(behaviours: &[Behaviour], seconds: u32) -> io::Result<()> {
+    let [slow, failing] = [Behaviour::Slow, Behaviour::Failing]
+        .map(|wanted| behaviours.iter().filter(|behaviour| **behaviour == wanted).count());
+    let devices = text::count(behaviours.len(), "built-in device");
     let mut page = Page::new();
     page.line(&format!(
         "Polling {devices} ({slow} slow, {failing} failing) every second for {seconds} s,"
@@ -111,14 +114,14 @@ fn show_counts(second: u32, now: &Snapshot) -> io::Result<()> {
     )
 }
 
-fn sum_up(last: &Snapshot, tally: &Tally) -> CommandResult {
-    let agree = tally.intact == last.samples.collected && tally.spoilt == 0;
+fn sum_up(last: &Snapshot, received: &Received) -> CommandResult {
+    let agree = received.intact == last.samples.collected && received.damaged == 0;
     let mut page = Page::new();
     page.blank();
     page.field("HSP", &format!("collected {}", text::count(last.samples.collected, "sample")));
     page.field(
         "The Core",
-        &format!("received {} intact, and {} damaged", tally.intact, tally.spoilt),
+        &format!("received {} intact, and {} damaged", received.intact, received.damaged),
     );
     if agree {
         page.marked(Tone::Good, "Nothing was lost.", "");
@@ -129,12 +132,12 @@ fn sum_up(last: &Snapshot, tally: &Tally) -> CommandResult {
     Ok(Exit::good_if(agree))
 }
 
-impl Tally {
+impl Received {
     /// A sample that is sent again counts once.
     fn count(&mut self, message: &Message) {
         let Some(serial) = devices::serial_if_intact(&message.source_endpoint, &message.body)
         else {
-            return self.spoilt += 1;
+            return self.damaged += 1;
         };
         let last = self.last_serials.entry(message.source_endpoint.to_string()).or_default();
         self.intact += u64::from(serial > *last);

@@ -8,9 +8,9 @@ mod inventory;
 mod polling;
 mod rate;
 mod reader;
+mod repeats;
 mod schema;
 mod spool;
-mod tally;
 #[cfg(test)]
 mod tests;
 mod text_file;

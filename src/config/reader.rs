@@ -12,7 +12,7 @@ use std::time::Duration;
 use jsonc_parser::ast::{ObjectProp, Value};
 
 use super::certificates::CaFiles;
-use super::tally::Tally;
+use super::repeats::Repeats;
 use crate::text;
 
 /// From a millisecond to a day.
@@ -27,7 +27,7 @@ pub struct Setting {
 
 /// What reading has found so far.
 pub struct Findings {
-    problems: RefCell<Tally>,
+    problems: RefCell<Repeats>,
     pub notes: RefCell<Vec<String>>,
     pub settings: RefCell<BTreeMap<String, Setting>>,
     pub hash: RefCell<crc32fast::Hasher>,

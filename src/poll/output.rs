@@ -7,7 +7,7 @@ use crate::config::Endpoint;
 use crate::device::Attempt;
 use crate::message::Sample;
 use crate::ring::Ring;
-use crate::threads::Bell;
+use crate::threads::Wakeup;
 
 pub trait Output: Send + Sync + 'static {
     /// Takes an attempt that has just ended, at `timestamp`. May block until there is room.
@@ -19,8 +19,8 @@ pub trait Output: Send + Sync + 'static {
         took: Duration,
     );
 
-    /// The scheduler thread waits on this. The output rings it when it stops holding.
-    fn scheduler(&self) -> &Bell;
+    /// The scheduler thread waits on this. The output wakes it when it stops holding.
+    fn scheduler(&self) -> &Wakeup;
 
     /// Whether backpressure keeps new polls from starting.
     fn is_holding(&self) -> bool {
@@ -46,7 +46,7 @@ impl Output for Ring {
         }
     }
 
-    fn scheduler(&self) -> &Bell {
+    fn scheduler(&self) -> &Wakeup {
         &self.scheduler
     }
 

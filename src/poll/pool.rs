@@ -4,7 +4,7 @@
 //! others never touch their stacks.
 
 use std::io;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
@@ -59,10 +59,15 @@ impl Pool {
             return Ok(());
         }
         // Several limits apply to threads, and only starting the spare ones shows that they fit.
-        let mut started = Vec::new();
+        let (mut started, final_size) = (Vec::new(), Arc::new(OnceLock::new()));
         let result = (*size..wanted + SPARE_THREADS).try_for_each(|index| {
-            let (workers, work) = (self.workers.clone(), work.clone());
-            let run = move || run_worker(index, &workers, &*work);
+            let (workers, work, size) = (self.workers.clone(), work.clone(), final_size.clone());
+            let run = move || {
+                thread::park();
+                if index < *size.wait() {
+                    run_worker(index, &workers, &*work);
+                }
+            };
             threads::spawn(&format!("poll-{index}"), run).map(|thread| started.push(thread))
         });
         let total = *size + started.len();
@@ -75,7 +80,7 @@ impl Pool {
         workers.all.extend(threads.map(|thread| Worker { thread, is_idle: true }));
         workers.idle.splice(..0, (*size..new_size).rev());
         drop(workers);
-        *size = new_size;
+        *size = *final_size.get_or_init(|| new_size);
         for handle in surplus {
             handle.thread().unpark();
             let _ = handle.join();
@@ -114,10 +119,6 @@ impl Workers {
 fn run_worker(index: usize, workers: &Mutex<Workers>, work: &impl Work) {
     os::stop_preempting();
     os::release_unused_stack();
-    thread::park();
-    if index >= lock(workers).all.len() {
-        return;
-    }
     // `None` until the first job: most workers of a healthy fleet never get one.
     let mut buffers = None;
     let mut free_at = Instant::now();

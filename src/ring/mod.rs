@@ -10,7 +10,7 @@ use std::time::Instant;
 use crate::config::Backpressure;
 use crate::message::Sample;
 use crate::status::RingStatus;
-use crate::threads::{Bell, lock};
+use crate::threads::{Wakeup, lock};
 pub use queue::Marks;
 use queue::{Counts, Queue};
 
@@ -21,9 +21,9 @@ const WAKE_BYTES: usize = 256 * 1024;
 pub struct Ring {
     state: Mutex<State>,
     /// Woken when enough samples have come.
-    pub sender: Bell,
+    pub sender: Wakeup,
     /// Woken when held polls may start.
-    pub scheduler: Bell,
+    pub scheduler: Wakeup,
 }
 
 struct State {
@@ -39,7 +39,7 @@ impl Ring {
     pub fn new(capacity: usize, backpressure: Backpressure) -> Self {
         let queue = Queue::new(Marks::new(capacity, backpressure));
         let state = State { queue, wake_at_first: false, was_holding: false, high_water: 0 };
-        Self { state: Mutex::new(state), sender: Bell::default(), scheduler: Bell::default() }
+        Self { state: Mutex::new(state), sender: Wakeup::default(), scheduler: Wakeup::default() }
     }
 
     pub fn marks(&self) -> Marks {

@@ -13,7 +13,7 @@ pub struct History {
     /// Without what the configuration and the timer say.
     pub status: EndpointStatus,
     pub last_duration: Duration,
-    /// Failed attempts since the device last answered in full: the rung of the backoff.
+    /// Failed attempts since the device last answered in full: the step of the backoff.
     unanswered: u32,
     succeeded_at: Option<Instant>,
     failed_at: Option<Instant>,

@@ -17,8 +17,8 @@ use crate::wire::Verdict;
 
 /// A Core that leaves a request unanswered for this long is not taking data.
 const STALLED_AFTER: Duration = Duration::from_secs(3);
-/// Once every request is delivered, waiting for the Core to end the stream is a courtesy.
-const COURTESY: Duration = Duration::from_millis(200);
+/// Once every request is delivered, nothing depends on how the Core ends the stream.
+const WAIT_FOR_END: Duration = Duration::from_millis(200);
 /// Between two streams that deliver nothing, so that a Core that sends GOAWAY at once is not
 /// flooded with connections.
 const MIN_STREAM_AGE: Duration = Duration::from_millis(250);
@@ -144,7 +144,7 @@ impl Delivery {
                 after(progress.waiting_since, timeout),
                 after(progress.waiting_since, STALLED_AFTER),
                 after(progress.refusing_since, reconnect_delay),
-                after(progress.half_closed, COURTESY),
+                after(progress.half_closed, WAIT_FOR_END),
                 self.requests.in_flight.outlived_at(timeout),
             ],
         };
@@ -210,7 +210,7 @@ impl Delivery {
     ) -> Option<Action> {
         let is_idle = self.requests.in_flight.is_empty();
         if let Some(since) = progress.half_closed {
-            if is_idle && since + COURTESY <= now {
+            if is_idle && since + WAIT_FOR_END <= now {
                 self.replace_stream(progress, backlog, now);
             }
             return None;

@@ -176,7 +176,7 @@ fn spawn_threads(
     components: &Arc<Components>,
     notices: &Notices,
 ) -> io::Result<JoinHandle<()>> {
-    let vital = Vital { components: components.clone(), notices: notices.sender.clone() };
+    let vital = VitalThreads { components: components.clone(), notices: notices.sender.clone() };
     vital.spawn("scheduler", |components| components.poller.run_scheduler())?;
     for (name, lane) in [("spool", Lane::Files), ("spool-sync", Lane::Sync)] {
         vital.spawn(name, move |components| {
@@ -199,12 +199,12 @@ fn spawn_threads(
 }
 
 /// Starts threads whose panic stops the service, so that a supervisor starts a whole one.
-struct Vital {
+struct VitalThreads {
     components: Arc<Components>,
     notices: Sender<Notice>,
 }
 
-impl Vital {
+impl VitalThreads {
     fn spawn(
         &self,
         name: &'static str,

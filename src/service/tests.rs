@@ -25,7 +25,7 @@ fn review(monitor: &mut Monitor, readings: Readings, time: f64) -> String {
 
 /// Verifies: ADR-9
 #[test]
-fn a_ring_at_70_percent_is_warned_of_once_a_minute() {
+fn a_ring_at_70_percent_is_warned_of_once_per_minute() {
     let mut monitor = monitor(true);
 
     let warned = [(0.0, 209), (1.0, 210), (60.9, 300), (61.0, 210)]
@@ -140,7 +140,7 @@ fn the_death_of_a_vital_thread_stops_the_service_as_a_failure() {
     let (notices, _reload) = Notices::without_signals();
     let sender = notices.sender.clone();
     let mut service = Service::start(config(settings), notices).unwrap();
-    let vital = Vital { components: service.components.clone(), notices: sender };
+    let vital = VitalThreads { components: service.components.clone(), notices: sender };
 
     // It dies with the service's state locked, which the stop still has to read.
     let thread = vital.spawn("scheduler", |components| {

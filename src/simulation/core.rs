@@ -12,7 +12,7 @@ use crate::testing::{clock_at, secs, trace};
 use crate::wire::{Encoded, Verdict, WINDOW_BYTES};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Mood {
+pub enum CoreState {
     Prompt,
     Away,
     /// Nothing passes, and nothing says so.
@@ -23,7 +23,7 @@ pub enum Mood {
 }
 
 pub struct Core {
-    pub mood: Mood,
+    pub state: CoreState,
     /// It takes this long over each request, one after the other.
     pub seconds_per_request: f64,
     /// A larger request ends the stream like this.
@@ -77,7 +77,7 @@ struct Stream {
 impl Core {
     pub fn new(grpc: &Grpc) -> Self {
         Self {
-            mood: Mood::Prompt,
+            state: CoreState::Prompt,
             seconds_per_request: 0.005,
             size_limit: None,
             refused: BTreeSet::new(),
@@ -148,9 +148,9 @@ impl Core {
                 };
                 assert!(self.stream.replace(stream).is_none(), "two streams at once");
                 self.streams += 1;
-                match self.mood {
-                    Mood::Silent => {}
-                    Mood::Away => self.end(gone(), now),
+                match self.state {
+                    CoreState::Silent => {}
+                    CoreState::Away => self.end(gone(), now),
                     _ => self.answer(Event::Up, 0.002, now),
                 }
             }
@@ -167,7 +167,7 @@ impl Core {
     }
 
     pub fn go_away(&mut self, now: Instant) {
-        self.mood = Mood::Away;
+        self.state = CoreState::Away;
         self.abort(now);
     }
 
@@ -228,7 +228,7 @@ impl Core {
     fn receive(&mut self, request: &Encoded, now: Instant) {
         let (serials, bytes) = (self.check(request), request.range.len());
         trace(now, format_args!("request {serials:?}"));
-        let is_refused = self.mood == Mood::RefusingAll
+        let is_refused = self.state == CoreState::RefusingAll
             || serials.iter().any(|serial| self.refused.contains(serial));
         let stream = self.stream.as_mut().expect("a request with no stream");
         stream.under_way.push_back((self.requests.len(), now));
@@ -244,14 +244,14 @@ impl Core {
             assert!(under_way.sum::<usize>() <= WINDOW_BYTES, "more than the window");
         }
         // Without acknowledgements, a request that is written and never read is lost by contract.
-        let is_lost = stream.is_dead || self.mood == Mood::Silent;
+        let is_lost = stream.is_dead || self.state == CoreState::Silent;
         if self.grpc.acknowledgements || !is_lost {
             stream.events.push_front((now, Event::Written));
         }
         let too_large = self.size_limit.clone().filter(|(limit, _)| bytes > *limit);
-        match (self.mood, too_large) {
+        match (self.state, too_large) {
             _ if is_lost => stream.is_dead = true,
-            (Mood::Away, _) => self.abort(now),
+            (CoreState::Away, _) => self.abort(now),
             (_, Some((_, end))) => {
                 self.allows_any_order = true;
                 self.end(end, now);
@@ -271,7 +271,7 @@ impl Core {
                     now,
                 );
             }
-            (Mood::Forgetful, _) => {
+            (CoreState::Forgetful, _) => {
                 stream.is_dead = true;
                 self.accept(now);
             }

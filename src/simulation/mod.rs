@@ -11,7 +11,7 @@ mod pipeline;
 mod process;
 mod world;
 
-pub use self::core::Mood;
+pub use self::core::CoreState;
 use crate::testing::for_each_seed;
 pub use bench::Bench;
 pub use disk::{Faults, MemoryDisk};

@@ -25,7 +25,7 @@ pub struct Pipeline {
     /// By lane, each with the time when the disk gets to it.
     jobs: [Option<(Instant, Job)>; 2],
     /// The sender runs only when it would in the service, so that a missed wake-up shows.
-    bell: Wakes,
+    wakeup: Wakes,
     deadline: Option<Instant>,
     is_sending: bool,
     max_memory_bytes: usize,
@@ -43,7 +43,7 @@ impl Pipeline {
             log: Vec::new(),
             disk: disk.clone(),
             jobs: [None, None],
-            bell: Wakes::of(&ring.sender),
+            wakeup: Wakes::of(&ring.sender),
             deadline: Some(now),
             is_sending: true,
             max_memory_bytes: MEMORY_BYTES
@@ -68,7 +68,7 @@ impl Pipeline {
     /// Lets the spool's threads and the sender do all that is due.
     pub fn run(&mut self, core: &mut Core, now: Instant) {
         let mut is_awake =
-            self.bell.take() || self.deadline.is_some_and(|deadline| deadline <= now);
+            self.wakeup.take() || self.deadline.is_some_and(|deadline| deadline <= now);
         for lane in LANES {
             if let Some((_, job)) = self.jobs[lane as usize].take_if(|(time, _)| *time <= now) {
                 let name = job.to_string();

@@ -7,7 +7,7 @@ use std::time::Instant;
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use super::core::{Core, Mood};
+use super::core::{Core, CoreState};
 use super::disk::{Faults, MemoryDisk};
 use super::losses::Losses;
 use super::process::Process;
@@ -23,7 +23,7 @@ const LARGE_BODY_BYTES: usize = 1 << 20;
 const RECOVERY_SECONDS: f64 = 600.0;
 
 #[derive(Clone, Copy)]
-enum Manner {
+enum Behaviour {
     Prompt,
     Slow,
     Refusing,
@@ -38,7 +38,7 @@ pub struct World {
     process: Process,
     core: Core,
     disk: Arc<MemoryDisk>,
-    manners: [Manner; DEVICES],
+    behaviours: [Behaviour; DEVICES],
     losses: Losses,
     /// The start and the latest moment of a stretch in which the disk did not keep up.
     disk_trouble: Option<(Instant, Instant)>,
@@ -74,7 +74,7 @@ impl World {
         Self {
             process: Process::start(&config, &disk, at(0.0)),
             core: Core::new(&config.grpc),
-            manners: [Manner::Prompt; DEVICES],
+            behaviours: [Behaviour::Prompt; DEVICES],
             now: at(0.0),
             losses: Losses::default(),
             disk_trouble: None,
@@ -98,7 +98,7 @@ impl World {
             }
             let (core, faults) = (&self.core, self.disk.state().faults);
             let refuses = (&core.refused, core.aborts, &core.size_limit);
-            trace(self.now, format_args!("the Core is {:?}, {refuses:?}; {faults:?}", core.mood));
+            trace(self.now, format_args!("the Core is {:?}, {refuses:?}; {faults:?}", core.state));
             let calm = self.random.f64() * 5.0;
             self.run_for(calm);
         }
@@ -106,8 +106,9 @@ impl World {
 
     /// The Core keeps its size limit and, where the spool can set them aside, its refused samples.
     pub fn check_nothing_stays_blocked(&mut self) {
-        (self.core.mood, self.core.seconds_per_request) = (Mood::Prompt, 0.005);
-        (self.manners, self.disk.state().faults) = ([Manner::Prompt; DEVICES], Faults::default());
+        (self.core.state, self.core.seconds_per_request) = (CoreState::Prompt, 0.005);
+        (self.behaviours, self.disk.state().faults) =
+            ([Behaviour::Prompt; DEVICES], Faults::default());
         if !self.process.pipeline.backlog.writes_ahead() {
             self.core.refused.clear();
         }
@@ -164,10 +165,11 @@ impl World {
 
     fn disturb_core(&mut self) {
         let (core, random) = (&mut self.core, &mut self.random);
-        let moods = [Mood::Away, Mood::Silent, Mood::RefusingAll, Mood::Forgetful];
+        let states =
+            [CoreState::Away, CoreState::Silent, CoreState::RefusingAll, CoreState::Forgetful];
         match random.u8(..12) {
-            0..3 => core.mood = random.choice(moods).unwrap(),
-            3..6 => (core.mood, core.seconds_per_request) = (Mood::Prompt, 0.005),
+            0..3 => core.state = random.choice(states).unwrap(),
+            3..6 => (core.state, core.seconds_per_request) = (CoreState::Prompt, 0.005),
             6 => core.seconds_per_request = random.f64() * 4.0,
             7 => core.abort(self.now),
             8 => core.send_goaway(self.now),
@@ -202,9 +204,14 @@ impl World {
     }
 
     fn disturb_devices(&mut self) {
-        let manners =
-            [Manner::Prompt, Manner::Prompt, Manner::Slow, Manner::Refusing, Manner::Hanging];
-        self.manners[self.random.usize(..DEVICES)] = self.random.choice(manners).unwrap();
+        let behaviours = [
+            Behaviour::Prompt,
+            Behaviour::Prompt,
+            Behaviour::Slow,
+            Behaviour::Refusing,
+            Behaviour::Hanging,
+        ];
+        self.behaviours[self.random.usize(..DEVICES)] = self.random.choice(behaviours).unwrap();
     }
 
     fn disturb_process(&mut self) {
@@ -316,7 +323,7 @@ impl World {
 
     /// Moves to the next moment at which something happens, and lets every part have its turn.
     fn step(&mut self, latest: Instant) {
-        let Self { process, core, random, manners, starts, .. } = self;
+        let Self { process, core, random, behaviours, starts, .. } = self;
         let now = process
             .next_time(core)
             .map_or(latest, |next| next.min(latest))
@@ -325,11 +332,11 @@ impl World {
         process.run(core, now, |endpoint| {
             starts.entry(endpoint.url.clone()).or_default().push(now);
             let size = random.usize(..=endpoint.max_body_bytes);
-            match manners[endpoint.device.host[1..].parse::<usize>().unwrap()] {
-                Manner::Prompt => (random.f64() * 0.01, Some(size)),
-                Manner::Slow => (random.f64() * 3.0, Some(size)),
-                Manner::Refusing => (0.001, None),
-                Manner::Hanging => (30.0, None),
+            match behaviours[endpoint.device.host[1..].parse::<usize>().unwrap()] {
+                Behaviour::Prompt => (random.f64() * 0.01, Some(size)),
+                Behaviour::Slow => (random.f64() * 3.0, Some(size)),
+                Behaviour::Refusing => (0.001, None),
+                Behaviour::Hanging => (30.0, None),
             }
         });
         let ring = process.pipeline.ring.status();

@@ -12,13 +12,13 @@ const BODY_BYTES: usize = 4096;
 const SLOW_REPLY: Duration = Duration::from_millis(600);
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Manner {
+pub enum Behaviour {
     Prompt,
     Slow,
     Failing,
 }
 
-impl Manner {
+impl Behaviour {
     pub fn of_device(index: usize) -> Self {
         match index % 25 {
             3 | 13 => Self::Slow,
@@ -29,14 +29,14 @@ impl Manner {
 }
 
 /// Starts a device on a free loopback port, and returns its URL.
-pub fn start(manner: Manner) -> io::Result<String> {
+pub fn start(behaviour: Behaviour) -> io::Result<String> {
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
     let url = format!("http://{}/diagnostics", listener.local_addr()?);
     let own_url = url.clone();
     threads::spawn("device", move || {
         let mut serial = 0;
         for socket in listener.incoming().map_while(Result::ok) {
-            let _ = serve(&socket, manner, &own_url, &mut serial);
+            let _ = serve(&socket, behaviour, &own_url, &mut serial);
         }
     })?;
     Ok(url)
@@ -48,16 +48,22 @@ pub fn serial_if_intact(url: &str, received: &[u8]) -> Option<u64> {
     (received == body(url, serial)).then_some(serial)
 }
 
-fn serve(mut socket: &TcpStream, manner: Manner, url: &str, serial: &mut u64) -> io::Result<()> {
+fn serve(
+    mut socket: &TcpStream,
+    behaviour: Behaviour,
+    url: &str,
+    serial: &mut u64,
+) -> io::Result<()> {
     for line in BufReader::new(socket).lines() {
         if !line?.is_empty() {
             continue;
         }
-        if manner == Manner::Slow {
+        if behaviour == Behaviour::Slow {
             thread::sleep(SLOW_REPLY);
         }
         *serial += 1;
-        let status = if manner == Manner::Failing { "503 Service Unavailable" } else { "200 OK" };
+        let status =
+            if behaviour == Behaviour::Failing { "503 Service Unavailable" } else { "200 OK" };
         let head = format!("HTTP/1.1 {status}\r\nContent-Length: {BODY_BYTES}\r\n\r\n");
         socket.write_all(&[head.into_bytes(), body(url, *serial)].concat())?;
     }

@@ -121,7 +121,7 @@ def test_a_core_that_takes_a_third_of_the_load_slows_all_devices_alike(rig, repo
 
     polls = Counter(reply.url for reply in fleet.served() if window.holds(reply.started))
     counts = [polls[url] for url in fleet.urls]
-    report(polls_a_second=sum(counts) / window.seconds, fewest=min(counts), most=max(counts))
+    report(polls_per_second=sum(counts) / window.seconds, fewest=min(counts), most=max(counts))
     assert 2 * min(counts) >= max(counts) > 0
     assert pipeline.missing() == []
 

@@ -140,7 +140,7 @@ def test_hsp_runs_and_resolves_a_name_with_no_shared_library(rig, tmp_path, repo
 
 
 def test_check_status_and_reload_take_under_a_second_at_10000_endpoints(rig, report):
-    """Each of the endpoints is polled once a second meanwhile.
+    """Each of the endpoints is polled every second meanwhile.
 
     Verifies: US-3, FR-11
     """

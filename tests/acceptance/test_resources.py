@@ -16,7 +16,7 @@ from tests.rig.waiting import observe, seconds_taken
 
 
 def test_an_idle_hsp_uses_under_a_thousandth_of_a_core(rig, report):
-    """One endpoint, once a minute.
+    """One endpoint, once per minute.
 
     Verifies: Arch-6
     """

@@ -16,10 +16,10 @@ from tests.rig.readings import cpu_seconds, peak_resident_bytes
 from tests.rig.sink import Sink
 from tests.rig.waiting import seconds_taken
 
-# Larger fleets get several URLs a device, to fit a usual hard limit on open files,
+# Larger fleets get several URLs per device, to fit a usual hard limit on open files,
 MOST_DEVICES = 10_000
 # and a longer interval, so that the times are not those of an overloaded machine.
-MOST_POLLS_A_SECOND = 5000
+MOST_POLLS_PER_SECOND = 5000
 OUTAGE_SECONDS = 5
 
 Figures = Iterator[tuple[str, float]]
@@ -38,7 +38,7 @@ def print_scale(sizes: Sequence[int], seconds: float) -> None:
 
 def _figures(size: int, seconds: float) -> Figures:
     pages = -(-size // MOST_DEVICES)
-    interval = max(1, size / MOST_POLLS_A_SECOND)
+    interval = max(1, size / MOST_POLLS_PER_SECOND)
     # One more than is polled, for the reload to bring in.
     endpoints = devices(size // pages + 1, USUAL, pages=pages)[: size + 1]
     with (

@@ -23,13 +23,13 @@ fn assert_recovers(mut hsp: Hsp, device: &Device, core: &Core) {
 /// Verifies: FR-26, FR-30, US-2, Arch-5, Norm-3, Test-2
 #[test]
 fn a_stream_that_fails_is_reported_and_replaced_and_nothing_is_lost() {
-    let abort = Conduct::End(RpcStatusCode::INTERNAL, "disk on fire");
-    let cases: [(&str, (Conduct, &[&str])); 5] = [
+    let abort = Behaviour::End(RpcStatusCode::INTERNAL, "disk on fire");
+    let cases: [(&str, (Behaviour, &[&str])); 5] = [
         ("aborts", (abort, &["disk on fire"])),
-        ("ends the stream", (Conduct::End(RpcStatusCode::OK, ""), &["ended"])),
-        ("refuses", (Conduct::Refuse(42), &["42", "grpc.accepted_codes"])),
-        ("never acknowledges", (Conduct::NeverAcknowledge, &["grpc.timeout_seconds"])),
-        ("stops reading", (Conduct::StopReading, &["grpc.timeout_seconds"])),
+        ("ends the stream", (Behaviour::End(RpcStatusCode::OK, ""), &["ended"])),
+        ("refuses", (Behaviour::Refuse(42), &["42", "grpc.accepted_codes"])),
+        ("never acknowledges", (Behaviour::NeverAcknowledge, &["grpc.timeout_seconds"])),
+        ("stops reading", (Behaviour::StopReading, &["grpc.timeout_seconds"])),
     ];
     for_each_case(cases, |(fault, cause)| {
         let (core, device) = (Core::start(), Device::counting());
@@ -45,7 +45,7 @@ fn a_stream_that_fails_is_reported_and_replaced_and_nothing_is_lost() {
             core.streams() > streams
         });
 
-        core.behave(Conduct::Accept);
+        core.behave(Behaviour::Accept);
         assert_recovers(hsp, &device, &core);
     });
 }
@@ -70,13 +70,13 @@ fn a_core_that_restarts_gets_what_was_collected_meanwhile() {
 #[test]
 fn unacknowledged_messages_are_resent_first_and_identical() {
     let (core, device) = (Core::start(), Device::counting());
-    core.behave(Conduct::End(RpcStatusCode::UNAVAILABLE, "busy"));
+    core.behave(Behaviour::End(RpcStatusCode::UNAVAILABLE, "busy"));
     let start = Instant::now();
     let hsp = Site::new(&core, [&device]).start();
     wait_until("five failures", || core.requests().len() >= 5);
     assert!(core.streams() as f64 <= start.elapsed().as_secs_f64() / 0.1 + 1.0);
 
-    core.behave(Conduct::Accept);
+    core.behave(Behaviour::Accept);
     assert_recovers(hsp, &device, &core);
 
     let accepted = core.messages_from(&device.url());
@@ -100,7 +100,7 @@ fn a_new_stream_carries_one_request_until_it_is_accepted_and_then_several() {
         requests.filter(|request| request.stream == stream && !request.accepted).count()
     };
 
-    core.behave(Conduct::NeverAcknowledge);
+    core.behave(Behaviour::NeverAcknowledge);
     wait_until("several requests under way", || unanswered(1) >= 3);
     core.go_away();
     core.come_up();
@@ -109,7 +109,7 @@ fn a_new_stream_carries_one_request_until_it_is_accepted_and_then_several() {
     assert_eq!(unanswered(2), 1);
 
     core.go_away();
-    core.behave(Conduct::Accept);
+    core.behave(Behaviour::Accept);
     core.come_up();
     assert_recovers(hsp, &device, &core);
 }
@@ -118,11 +118,11 @@ fn a_new_stream_carries_one_request_until_it_is_accepted_and_then_several() {
 #[test]
 fn a_slow_core_keeps_its_stream() {
     let (core, device) = (Core::start(), Device::counting());
-    core.behave(Conduct::AcceptAfter(Duration::from_millis(300)));
+    core.behave(Behaviour::AcceptAfter(Duration::from_millis(300)));
     let hsp = Site::new(&core, [&device]).start();
     wait_until("four slow answers", || core.requests().len() > 4);
 
-    core.behave(Conduct::Accept);
+    core.behave(Behaviour::Accept);
     assert_recovers(hsp, &device, &core);
 
     assert_eq!(core.streams(), 1);
@@ -132,7 +132,7 @@ fn a_slow_core_keeps_its_stream() {
 #[test]
 fn a_response_to_no_request_fails_the_stream_and_counts_no_delivery() {
     let (core, gate) = (Core::start(), Gate::default());
-    core.behave(Conduct::AcknowledgeTwice);
+    core.behave(Behaviour::AcknowledgeTwice);
     let device = Device::serving_only(1, &gate);
     let hsp = Site::new(&core, [&device]).start();
     gate.open();

@@ -28,7 +28,7 @@ fn threads(hsp: &Hsp) -> usize {
 
 fn connect(hsp: &Hsp, bytes: impl AsRef<[u8]>) -> TcpStream {
     let mut client = TcpStream::connect(hsp.site.health_address()).unwrap();
-    client.set_read_timeout(Some(PATIENCE)).unwrap();
+    client.set_read_timeout(Some(TIMEOUT)).unwrap();
     client.write_all(bytes.as_ref()).unwrap();
     client
 }

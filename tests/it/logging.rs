@@ -125,7 +125,7 @@ fn the_log_is_never_written_through_a_link() {
 fn text_from_outside_forges_no_line_and_carries_no_control_code() {
     let core = Core::start();
     let forgery = "sorry\n2027-01-01T00:00:00.000Z INFO [main] forged\x1b[2J";
-    core.behave(Conduct::End(grpcio::RpcStatusCode::ABORTED, forgery));
+    core.behave(Behaviour::End(grpcio::RpcStatusCode::ABORTED, forgery));
     let devices = [
         Reply::ok("gives the Core something to abort"),
         Reply::status("302 Found\r\nLocation: /login\u{9b}2J\tforged"),
@@ -145,7 +145,7 @@ fn text_from_outside_forges_no_line_and_carries_no_control_code() {
         assert!(!text.contains(|c: char| c.is_control() && c != '\n'), "{text:?}");
         assert_lacks(&text, "\n2027-01-01T00:00:00.000Z");
     }
-    core.behave(Conduct::Accept);
+    core.behave(Behaviour::Accept);
 }
 
 /// Verifies: FR-20, Arch-4

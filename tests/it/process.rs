@@ -27,7 +27,7 @@ fn the_start_logs_its_steps_in_order() {
 
 /// Verifies: Arch-6
 #[test]
-fn threads_are_named_and_the_pool_has_a_worker_a_device_unless_told_otherwise() {
+fn threads_are_named_and_the_pool_has_one_worker_per_device_unless_told_otherwise() {
     for_each_case([("by default", (None, 3)), ("when set", (Some(2), 2))], |(setting, workers)| {
         let core = Core::start();
         let devices = [(); 3].map(|()| Device::counting());

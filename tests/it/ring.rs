@@ -92,7 +92,7 @@ fn a_core_that_acknowledges_nothing_is_sent_no_more_than_16_mib() {
     let hsp = on_stop(&core, [&device]).with("buffer.max_messages", 5).start();
     core.wait_for_fresh_sample(&device);
 
-    core.behave(Conduct::NeverAcknowledge);
+    core.behave(Behaviour::NeverAcknowledge);
     hsp.wait_for_count("samples.pending", 25);
     hsp.wait_for_growth("polls_skipped.backpressure", 10);
 
@@ -103,6 +103,6 @@ fn a_core_that_acknowledges_nothing_is_sent_no_more_than_16_mib() {
     assert_eq!(hsp.count("samples.dropped"), 0);
     // Spares the stop its wait for the Core.
     core.go_away();
-    core.behave(Conduct::Accept);
+    core.behave(Behaviour::Accept);
     core.come_up();
 }

@@ -87,7 +87,7 @@ fn what_a_stop_cannot_deliver_is_sent_first_after_the_next_start_and_then_delete
     let site = Site::new(&core, [&device]).with("spool.mode", "on_stop");
     let mut hsp = site.start();
     core.wait_for_fresh_sample(&device);
-    core.behave(Conduct::NeverAcknowledge);
+    core.behave(Behaviour::NeverAcknowledge);
     hsp.wait_for_count("samples.pending", 8);
     assert_eq!(site.spool_bytes(), 0);
 
@@ -96,7 +96,7 @@ fn what_a_stop_cannot_deliver_is_sent_first_after_the_next_start_and_then_delete
     let file = fs::read(&site.spool_files()[0]).unwrap();
     assert!(file.starts_with(b"HSPSPOOL\x02\x00\x00\x00"));
 
-    core.behave(Conduct::Accept);
+    core.behave(Behaviour::Accept);
     let mut hsp = site.start();
     core.wait_for_fresh_sample(&device);
     assert_eq!(hsp.count("samples.restored"), undelivered);
@@ -152,14 +152,14 @@ fn on_outage_polling_goes_on_with_no_gap_and_a_healthy_stream_leaves_the_disk_al
     hsp.wait_for_count("samples.delivered", 5);
     assert_eq!(site.spool_bytes(), 0);
 
-    core.behave(Conduct::NeverAcknowledge);
+    core.behave(Behaviour::NeverAcknowledge);
     hsp.wait_for_count("samples.pending", 4);
     core.go_away();
     let health = hsp.wait_for_count("samples.pending", 40);
     assert_eq!(health.count("polls_skipped.backpressure"), 0);
     wait_until("the spool to be written", || site.spool_bytes() > 0);
 
-    core.behave(Conduct::Accept);
+    core.behave(Behaviour::Accept);
     core.come_up();
     core.wait_for_fresh_sample(&device);
     wait_until("the spool to be deleted", || site.spool_files().is_empty());
@@ -175,10 +175,10 @@ fn a_core_that_keeps_failing_in_mid_replay_loses_nothing() {
     let mut hsp = Site::new(&core, [&device]).start();
 
     for _ in 0..3 {
-        core.behave(Conduct::Refuse(1));
+        core.behave(Behaviour::Refuse(1));
         let streams = core.streams();
         wait_until("refused replays", || core.streams() >= streams + 3);
-        core.behave(Conduct::Accept);
+        core.behave(Behaviour::Accept);
         hsp.wait_for_growth("samples.delivered", 1);
     }
 
@@ -192,13 +192,13 @@ fn on_outage_a_stream_that_is_up_and_takes_nothing_is_spooled_too() {
     let (core, device) = (Core::start(), Device::counting_padded(500_000));
     let site =
         Site::new(&core, [&device]).with("spool.mode", "on_outage").with("buffer.max_messages", 5);
-    core.behave(Conduct::StopReading);
+    core.behave(Behaviour::StopReading);
     let mut hsp = site.start();
 
     wait_until("the spool to fill", || site.spool_bytes() > 1 << 20);
     assert_eq!(core.streams(), 1);
 
-    core.behave(Conduct::Accept);
+    core.behave(Behaviour::Accept);
     hsp.wait_for_count("samples.delivered", device.polls());
     hsp.stop();
     assert_nothing_lost(&device, &core);

@@ -191,11 +191,11 @@ fn a_shortage_of_open_files_puts_the_replay_off_and_costs_no_record() {
     // More than memory holds, so that the replay pauses.
     let bodies = Vec::from_iter((0..24).map(|number| padded(number, 1_000_000)));
     let (site, url) = spool_left_by_a_crash(&core, &bodies);
-    core.behave(Conduct::StopReading);
+    core.behave(Behaviour::StopReading);
     let hsp = site.start();
 
     hsp.process.limit(Resource::Nofile, Some(3));
-    core.behave(Conduct::Accept);
+    core.behave(Behaviour::Accept);
     hsp.wait_for_log(&["WARN", "the spool", "too many open files"]);
     hsp.process.limit(Resource::Nofile, None);
 

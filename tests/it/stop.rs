@@ -109,7 +109,7 @@ fn a_stop_saves_large_samples_that_a_stalled_core_does_not_take() {
         Device::scripted(move |visit| Reply::ok(padded(visit.number, 1 << 20)).behind(&gate))
     });
     let site = Site::new(&core, &devices).with("http_polling.interval_seconds", 600);
-    core.behave(Conduct::StopReading);
+    core.behave(Behaviour::StopReading);
     let mut hsp = site.start();
     devices.iter().for_each(|device| device.wait_for_polls(1));
     gate.open();

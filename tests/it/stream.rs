@@ -134,7 +134,7 @@ fn started_before_the_core_hsp_polls_nothing_and_warns_once() {
 fn the_method_the_receiver_and_the_accepted_codes_can_match_another_core() {
     let method = "/plant.Uplink/Push";
     let core = Core::start_with(CoreOptions { method, ..CoreOptions::default() });
-    core.behave(Conduct::AcceptWith(202));
+    core.behave(Behaviour::AcceptWith(202));
     let device = Device::counting();
     let site = Site::new(&core, [&device]);
     let built_in = include_str!("../../proto/collector.proto").replace("collector.v1", "plant");
@@ -153,18 +153,18 @@ fn the_method_the_receiver_and_the_accepted_codes_can_match_another_core() {
     assert_eq!(core.streams(), 1);
     assert_eq!(core.requests()[0].receiver_id(), 70_000);
 
-    core.behave(Conduct::Refuse(0));
+    core.behave(Behaviour::Refuse(0));
     hsp.wait_for_reason(&["grpc.accepted_codes"]);
-    core.behave(Conduct::AcceptWith(200));
+    core.behave(Behaviour::AcceptWith(200));
 }
 
 /// Verifies: FR-28
 #[test]
 fn without_acknowledgements_the_ok_after_a_stops_half_close_delivers() {
-    let conducts = [("silent", Conduct::AcceptSilently), ("answering", Conduct::Accept)];
-    for_each_case(conducts, |conduct| {
+    let behaviours = [("silent", Behaviour::AcceptSilently), ("answering", Behaviour::Accept)];
+    for_each_case(behaviours, |behaviour| {
         let (core, device) = (Core::start(), Device::counting());
-        core.behave(conduct);
+        core.behave(behaviour);
         let mut hsp = Site::new(&core, [&device]).with("grpc.acknowledgements", false).start();
 
         core.wait_for_messages(&device.url(), 5);

@@ -11,7 +11,7 @@ struct Systemd(UnixDatagram);
 impl Systemd {
     fn start(site: &Site, watchdog_usec: Option<&str>) -> (Self, Process) {
         let socket = UnixDatagram::bind(site.path("notify")).unwrap();
-        socket.set_read_timeout(Some(PATIENCE)).unwrap();
+        socket.set_read_timeout(Some(TIMEOUT)).unwrap();
         let mut command = site.command(&[]);
         command.env("NOTIFY_SOCKET", site.path("notify"));
         command.envs(watchdog_usec.map(|usec| ("WATCHDOG_USEC", usec)));
@@ -46,10 +46,10 @@ fn hsp_is_ready_once_health_answers_feeds_the_watchdog_and_asks_for_time_to_stop
     core.come_up();
     systemd.wait_for(&["STATUS=running, 1 endpoint", "WATCHDOG=1"]);
 
-    core.behave(Conduct::End(grpcio::RpcStatusCode::ABORTED, "sorry\nMAINPID=1"));
+    core.behave(Behaviour::End(grpcio::RpcStatusCode::ABORTED, "sorry\nMAINPID=1"));
     assert_lacks(&systemd.wait_for(&["STATUS=degraded", "sorry"]), "\nMAINPID");
 
-    core.behave(Conduct::NeverAcknowledge);
+    core.behave(Behaviour::NeverAcknowledge);
     let hsp = Hsp::watch(&site, process);
     hsp.wait_for_health("the stream", |health| {
         health.is_connected() && health.count("samples.pending") > 0

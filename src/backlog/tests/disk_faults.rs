@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::stopped_with;
 use crate::backlog::spool::Disk;
-use crate::simulation::{Bench, Faults, Mood};
+use crate::simulation::{Bench, CoreState, Faults};
 
 fn error(bench: &Bench) -> String {
     bench.spool().error.unwrap_or_default()
@@ -47,7 +47,7 @@ fn with_300_ms_per_sync_the_backlog_still_drains_and_no_poll_is_skipped() {
         bench.disk.state().faults.sync_delay = 0.3;
         bench.poll_for(10.0, 10, 40_000);
 
-        bench.core.mood = Mood::Prompt;
+        bench.core.state = CoreState::Prompt;
         bench.poll_for(6.0, 10, 40_000);
 
         assert!(bench.samples().oldest_pending_seconds < 1.1, "{mode}");
@@ -62,7 +62,7 @@ fn after_a_failed_sync_the_spool_is_failing_until_a_sync_succeeds() {
     bench.wait(1.0);
     bench.disk.state().faults.fails_syncs = true;
     bench.poll_for(4.0, 1, 100);
-    bench.core.mood = Mood::Prompt;
+    bench.core.state = CoreState::Prompt;
 
     bench.poll_for(20.0, 1, 100);
     assert!(error(&bench).starts_with("cannot sync the spool: input/output error"));
@@ -89,7 +89,8 @@ fn a_shortage_of_open_files_costs_no_sample_and_a_file_that_cannot_be_read_is_ke
     for (read_error, dropped, kept) in [(libc::EMFILE, 0, 0), (libc::EIO, 3, 1)] {
         let mut bench = stopped_with(3, 100);
         bench.restart();
-        (bench.core.mood, bench.disk.state().faults.read_error) = (Mood::Prompt, Some(read_error));
+        (bench.core.state, bench.disk.state().faults.read_error) =
+            (CoreState::Prompt, Some(read_error));
 
         bench.wait(1.0);
         assert!(error(&bench).starts_with("cannot read the spool"));
@@ -109,7 +110,7 @@ fn a_file_that_cannot_be_deleted_is_named_and_is_not_sent_again() {
     let mut bench = stopped_with(3, 100);
     bench.restart();
     bench.wait(1.0);
-    (bench.core.mood, bench.disk.state().faults.is_read_only) = (Mood::Prompt, true);
+    (bench.core.state, bench.disk.state().faults.is_read_only) = (CoreState::Prompt, true);
 
     bench.wait(10.0);
     assert_eq!(bench.logged("Cannot delete the spool file"), 1);

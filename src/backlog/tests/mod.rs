@@ -9,7 +9,7 @@ mod stored;
 use serde_json::json;
 
 use super::spool::{Contents, Disk};
-use crate::simulation::{Bench, Mood};
+use crate::simulation::{Bench, CoreState};
 
 /// A run that has stopped in an outage, with `count` samples of `size` bytes in its spool.
 fn stopped_with(count: usize, size: usize) -> Bench {
@@ -22,7 +22,7 @@ fn stopped_with(count: usize, size: usize) -> Bench {
 /// Starts again with a working Core. Returns the serial numbers that never arrive.
 fn deliver_after_a_restart(bench: &mut Bench) -> Vec<u32> {
     bench.restart();
-    bench.core.mood = Mood::Prompt;
+    bench.core.state = CoreState::Prompt;
     bench.wait(10.0);
     bench.core.missing()
 }

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::deliver_after_a_restart;
-use crate::simulation::{Bench, Mood};
+use crate::simulation::{Bench, CoreState};
 use crate::testing::secs;
 
 fn is_written(bench: &Bench) -> bool {
@@ -20,7 +20,7 @@ fn mcdc_an_undelivered_sample_is_written_when_its_mode_says() {
         ("never", [false; 5]),
     ] {
         let mut bench = Bench::new(json!({ "spool.mode": mode }));
-        bench.core.mood = Mood::Forgetful;
+        bench.core.state = CoreState::Forgetful;
         bench.fetch(1, 100);
 
         let mut seen = Vec::from([0.19, 0.25, 1.99, 2.05].map(|time| {
@@ -89,7 +89,7 @@ fn an_outage_of_more_than_memory_holds_leaves_no_gap() {
 
         bench.poll_for(40.0, 6, 16_000);
         assert!(bench.samples().oldest_pending_seconds >= 39.9);
-        bench.core.mood = Mood::Prompt;
+        bench.core.state = CoreState::Prompt;
         bench.poll_for(6.0, 6, 16_000);
         bench.wait(1.1);
 
@@ -101,10 +101,10 @@ fn an_outage_of_more_than_memory_holds_leaves_no_gap() {
 /// Verifies: US-2
 #[test]
 fn a_kill_loses_at_most_the_last_quarter_second_and_repeats_nothing_that_is_2_s_old() {
-    for mood in [Mood::Prompt, Mood::Silent, Mood::Away] {
+    for state in [CoreState::Prompt, CoreState::Silent, CoreState::Away] {
         let mut bench = Bench::new(json!({}));
         bench.poll_for(3.0, 1, 100);
-        bench.core.mood = mood;
+        bench.core.state = state;
         bench.poll_for(4.4, 1, 100);
 
         let killed = bench.now;
@@ -135,7 +135,7 @@ fn the_spool_takes_max_bytes_or_else_half_of_the_free_space() {
         let spool = bench.spool();
         assert!((limit - 15_000..=limit).contains(&spool.bytes), "{}", spool.bytes);
         assert_eq!(spool.error.as_deref(), Some("the spool is full; see spool.max_bytes"));
-        bench.core.mood = Mood::Prompt;
+        bench.core.state = CoreState::Prompt;
         bench.wait(6.0);
         assert_eq!((bench.core.missing(), bench.spool().error), (vec![], None));
     }

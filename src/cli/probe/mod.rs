@@ -17,7 +17,7 @@ use crate::config::{Config, Device, Endpoint, Polling};
 use crate::device::Attempt;
 use crate::poll::{Output, Poller};
 use crate::status::EndpointState;
-use crate::threads::{self, Bell};
+use crate::threads::{self, Wakeup};
 use crate::{service, text};
 use report::Probe;
 
@@ -42,7 +42,7 @@ pub struct Options {
 struct Results {
     directory: Option<BodyDirectory>,
     sender: Sender<Result<Probe, String>>,
-    scheduler: Bell,
+    scheduler: Wakeup,
 }
 
 pub fn run(path: Option<PathBuf>, options: &Options) -> CommandResult {
@@ -118,8 +118,10 @@ fn devices_of_running_hsp(config: &Config) -> Option<HashSet<Device>> {
 /// The results are in the order of the endpoints.
 fn probe_all(polling: Polling, directory: Option<BodyDirectory>) -> Result<Vec<Probe>, String> {
     let (sender, receiver) = crossbeam_channel::unbounded();
-    let poller =
-        Poller::new(&polling, Arc::new(Results { directory, sender, scheduler: Bell::default() }));
+    let poller = Poller::new(
+        &polling,
+        Arc::new(Results { directory, sender, scheduler: Wakeup::default() }),
+    );
     let devices: HashSet<_> = polling.endpoints.iter().map(|endpoint| &endpoint.device).collect();
     // With fewer workers, a probe only takes longer.
     service::grow_pool(&poller, polling.pool_size_for(devices.len()).min(devices.len()))?;
@@ -168,7 +170,7 @@ impl Output for Results {
         let _ = self.sender.send(saved.map(|()| Probe::new(endpoint.clone(), attempt, took)));
     }
 
-    fn scheduler(&self) -> &Bell {
+    fn scheduler(&self) -> &Wakeup {
         &self.scheduler
     }
 }

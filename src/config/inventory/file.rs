@@ -8,7 +8,7 @@ use encoding_rs::{Encoding, UTF_8};
 use super::columns::{self, Headings};
 use super::row::{Mistake, Row, quoted};
 use super::{Inventory, MAX_ENDPOINTS, Origin, Repeat, list, table};
-use crate::config::tally::Tally;
+use crate::config::repeats::Repeats;
 use crate::config::text_file;
 
 const KEY: &str = "http_polling.endpoints_file";
@@ -18,7 +18,7 @@ const DETECTOR_BYTES: usize = 64 * 1024;
 /// Adds the file's endpoints, and returns its warnings.
 pub fn add(inventory: &mut Inventory, path: &Path, headings: &Headings) -> Vec<String> {
     let name = format!("{KEY} {}", path.file_name().unwrap_or_default().display());
-    let mut file = File { inventory, name, warnings: Tally::default() };
+    let mut file = File { inventory, name, warnings: Repeats::default() };
     match file.read_rows(path, headings) {
         Ok(rows) => file.add_rows(&rows),
         Err((place, problem)) => {
@@ -32,7 +32,7 @@ pub fn add(inventory: &mut Inventory, path: &Path, headings: &Headings) -> Vec<S
 struct File<'a, 'b> {
     inventory: &'a mut Inventory<'b>,
     name: String,
-    warnings: Tally,
+    warnings: Repeats,
 }
 
 impl File<'_, '_> {

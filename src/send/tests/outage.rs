@@ -14,7 +14,7 @@ fn lines(outage: &mut Outage, time: f64) -> Vec<String> {
 
 /// Verifies: FR-6
 #[test]
-fn a_day_of_tries_warns_at_once_and_then_once_a_minute() {
+fn a_day_of_tries_warns_at_once_and_then_once_per_minute() {
     let mut outage = outage();
     let mut warned = Vec::new();
 

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::backlog::spool::Disk;
 use crate::send::End;
-use crate::simulation::{Bench, Faults, Mood};
+use crate::simulation::{Bench, CoreState, Faults};
 
 const ORDERS: &str = "set-aside/orders";
 
@@ -88,12 +88,12 @@ fn a_long_run_of_refused_samples_does_not_block_the_later_ones() {
 fn a_core_that_refuses_everything_gets_a_new_stream_every_5_s_and_nothing_is_set_aside() {
     for aborts in [false, true] {
         let mut bench = Bench::new(json!({}));
-        (bench.core.aborts, bench.core.mood) = (aborts, Mood::RefusingAll);
+        (bench.core.aborts, bench.core.state) = (aborts, CoreState::RefusingAll);
 
         bench.poll_for(60.0, 10, 10);
         assert!((11..=13).contains(&bench.core.streams), "{}", bench.core.streams);
         assert!(bench.trouble().contains("cannot deliver"));
-        bench.core.mood = Mood::Prompt;
+        bench.core.state = CoreState::Prompt;
         bench.wait(30.0);
 
         assert_eq!((bench.core.missing(), bench.logged("Set aside")), (vec![], 0));

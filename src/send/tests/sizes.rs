@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::send::End;
-use crate::simulation::{Bench, Mood};
+use crate::simulation::{Bench, CoreState};
 use crate::testing::for_each_seed;
 
 fn too_large() -> End {
@@ -49,12 +49,12 @@ fn no_request_passes_its_limit_and_none_could_have_held_the_next_message() {
 #[test]
 fn a_request_is_halved_from_its_third_failure_on_and_doubles_back() {
     let mut bench = Bench::new(json!({}));
-    bench.core.mood = Mood::Forgetful;
+    bench.core.state = CoreState::Forgetful;
     bench.fetch(64, 100);
     bench.wait(4.5 * 35.0);
     assert_eq!(bench.request_sizes(0), [64, 64, 64, 32, 16]);
 
-    bench.core.mood = Mood::Prompt;
+    bench.core.state = CoreState::Prompt;
     bench.fetch(100, 100);
     bench.wait(35.0);
 
@@ -68,7 +68,7 @@ fn an_outage_does_not_shrink_requests() {
     let mut bench = Bench::in_outage(json!({}));
     bench.poll_for(60.0, 10, 1000);
 
-    bench.core.mood = Mood::Prompt;
+    bench.core.state = CoreState::Prompt;
     bench.wait(6.0);
 
     assert!(bytes(&bench, 0)[0] > 4_190_000, "{:?}", bytes(&bench, 0));
@@ -80,7 +80,7 @@ fn a_lower_limit_of_the_core_or_a_slow_link_becomes_a_standing_limit_that_is_log
     for end in [too_large(), End::Failed("timed out".into())] {
         let mut bench = Bench::in_outage(json!({}));
         bench.poll_for(20.0, 10, 1000);
-        (bench.core.mood, bench.core.size_limit) = (Mood::Prompt, Some((200_000, end)));
+        (bench.core.state, bench.core.size_limit) = (CoreState::Prompt, Some((200_000, end)));
 
         bench.poll_for(60.0, 20, 1000);
         assert!(bench.samples().oldest_pending_seconds < 1.1, "{:?}", bytes(&bench, 0));

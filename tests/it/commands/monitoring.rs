@@ -149,7 +149,7 @@ fn an_absent_waiting_frozen_cut_off_or_stopping_service_is_critical() {
     hsp.wait_for_health("the outage", |health| !health.is_connected());
     assert_brief(&site, &[], 2, &["degraded"]);
 
-    core.behave(Conduct::NeverAcknowledge);
+    core.behave(Behaviour::NeverAcknowledge);
     core.come_up();
     hsp.wait_for_health("the stream", |health| {
         health.is_connected() && health.count("samples.pending") > 0

@@ -76,7 +76,7 @@ fn out_keeps_each_decoded_body_in_a_file_of_its_own_inside_the_directory() {
 fn a_malformed_request_is_refused_with_its_fault() {
     let site = Site::deserted();
     let (sink, address) = start_sink(&site, &[]);
-    let spoilt = |key: &str, value: Value| {
+    let damaged = |key: &str, value: Value| {
         let mut message = message();
         message[key] = value;
         json!([message])
@@ -85,11 +85,11 @@ fn a_malformed_request_is_refused_with_its_fault() {
     for (data, fault) in [
         (json!("text"), "JSON"),
         (json!([]), "empty"),
-        (spoilt("plugin_name", json!("other")), "plugin_name"),
-        (spoilt("timestamp", json!("noon")), "timestamp"),
-        (spoilt("data_size", json!(6)), "data_size"),
-        (spoilt("payload", json!("@@")), "Base64"),
-        (spoilt("colour", json!("blue")), "colour"),
+        (damaged("plugin_name", json!("other")), "plugin_name"),
+        (damaged("timestamp", json!("noon")), "timestamp"),
+        (damaged("data_size", json!(6)), "data_size"),
+        (damaged("payload", json!("@@")), "Base64"),
+        (damaged("colour", json!("blue")), "colour"),
     ] {
         assert_ne!(send(address, data), 0, "{fault}");
         sink.wait_for_line(&["refused", fault]);

@@ -30,7 +30,7 @@ fn files_in(directory: &Path) -> Vec<(PathBuf, Vec<u8>, SystemTime)> {
 
 /// A running HSP whose Core refuses the sample number 3, and takes the others.
 fn with_one_set_aside(core: &Core, device: &Device) -> Hsp {
-    core.behave(Conduct::RefuseSample(3));
+    core.behave(Behaviour::RefuseSample(3));
     let hsp = Site::new(core, [device]).with("grpc.reconnect_delay_seconds", 5).start();
     hsp.wait_for_count("spool.set_aside", 1);
     wait_until("its file", || !spool_files_in(&hsp.site.path("hsp-spool/set-aside")).is_empty());
@@ -105,7 +105,7 @@ fn a_refused_sample_is_set_aside_and_listed_and_a_retry_delivers_it() {
     assert_says(&hsp.site.run(&["status"]).expect(1), &["set aside"]);
     assert_eq!(exported_numbers(&hsp.site, &["--set-aside"]), [3]);
 
-    core.behave(Conduct::Accept);
+    core.behave(Behaviour::Accept);
     assert_says(&hsp.site.run(&["spool", "retry"]).expect(0), &["1 sample"]);
     hsp.wait_for_status("running");
     hsp.stop();

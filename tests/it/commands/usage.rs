@@ -1,4 +1,4 @@
-//! What all commands share: help, mistakes on the command line, and manners in a pipe.
+//! What all commands share: help, mistakes on the command line, and behaviours in a pipe.
 
 use crate::support::*;
 

@@ -1,4 +1,4 @@
-//! A scripted Core: a real gRPC server whose conduct a test changes as it goes.
+//! A scripted Core: a real gRPC server whose behaviour a test changes as it goes.
 
 use std::net::SocketAddr;
 use std::sync::{Arc, Mutex, OnceLock};
@@ -18,7 +18,7 @@ use super::{Device, unused_address, wait_until};
 
 /// What the Core does with each request.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub enum Conduct {
+pub enum Behaviour {
     #[default]
     Accept,
     /// Keeps the request, and answers with this code.
@@ -32,7 +32,7 @@ pub enum Conduct {
     /// Refuses with code 13 a request that holds the sample with this number, and accepts others.
     RefuseSample(usize),
     NeverAcknowledge,
-    /// Leaves the stream unread, for as long as this is the conduct.
+    /// Leaves the stream unread, for as long as this is the behaviour.
     StopReading,
     /// Throws the request away, and ends the stream with this status.
     End(RpcStatusCode, &'static str),
@@ -72,7 +72,7 @@ impl Request {
 
 #[derive(Default)]
 struct Record {
-    conduct: Conduct,
+    behaviour: Behaviour,
     requests: Vec<Arc<Request>>,
     streams: usize,
     half_closed: bool,
@@ -135,8 +135,8 @@ impl Core {
         self.server.lock().unwrap().take();
     }
 
-    pub fn behave(&self, conduct: Conduct) {
-        self.record.lock().unwrap().conduct = conduct;
+    pub fn behave(&self, behaviour: Behaviour) {
+        self.record.lock().unwrap().behaviour = behaviour;
     }
 
     pub fn streams(&self) -> usize {
@@ -192,22 +192,26 @@ fn serve(
         record.streams += 1;
         record.streams
     };
-    let conduct_now = || record.lock().unwrap().conduct;
+    let behaviour_now = || record.lock().unwrap().behaviour;
     while let Some(encoded) = block_on(requests.next()).transpose()? {
-        let reading = || Some(conduct_now()).filter(|now| *now != Conduct::StopReading);
-        let conduct = look_for(reading).unwrap_or(Conduct::StopReading);
+        let reading = || Some(behaviour_now()).filter(|now| *now != Behaviour::StopReading);
+        let behaviour = look_for(reading).unwrap_or(Behaviour::StopReading);
         let holds = |number| {
             let messages = Message::parse_array(&wire::decode(&encoded).1);
             messages.iter().any(|message| message.number() == number)
         };
-        let (accepted, codes): (bool, &[i32]) = match conduct {
-            Conduct::RefuseSample(number) if holds(number) => (false, &[13]),
-            Conduct::Accept | Conduct::AcceptAfter(_) | Conduct::RefuseSample(_) => (true, &[0]),
-            Conduct::AcceptWith(code) => (true, &[code]),
-            Conduct::AcceptSilently => (true, &[]),
-            Conduct::AcknowledgeTwice => (true, &[0, 0]),
-            Conduct::Refuse(code) => (false, &[code]),
-            Conduct::NeverAcknowledge | Conduct::StopReading | Conduct::End(..) => (false, &[]),
+        let (accepted, codes): (bool, &[i32]) = match behaviour {
+            Behaviour::RefuseSample(number) if holds(number) => (false, &[13]),
+            Behaviour::Accept | Behaviour::AcceptAfter(_) | Behaviour::RefuseSample(_) => {
+                (true, &[0])
+            }
+            Behaviour::AcceptWith(code) => (true, &[code]),
+            Behaviour::AcceptSilently => (true, &[]),
+            Behaviour::AcknowledgeTwice => (true, &[0, 0]),
+            Behaviour::Refuse(code) => (false, &[code]),
+            Behaviour::NeverAcknowledge | Behaviour::StopReading | Behaviour::End(..) => {
+                (false, &[])
+            }
         };
         record.lock().unwrap().requests.push(Arc::new(Request {
             stream,
@@ -215,9 +219,9 @@ fn serve(
             encoded,
             messages: OnceLock::new(),
         }));
-        match conduct {
-            Conduct::AcceptAfter(delay) => thread::sleep(delay),
-            Conduct::End(code, text) => {
+        match behaviour {
+            Behaviour::AcceptAfter(delay) => thread::sleep(delay),
+            Behaviour::End(code, text) => {
                 return block_on(sink.fail(RpcStatus::with_message(code, text.into())));
             }
             _ => {}

@@ -9,12 +9,12 @@ use serde_json::Value;
 
 use super::process::tail;
 use super::wait::look_for;
-use super::{PATIENCE, Process, Site, line_with, says, wait_for};
+use super::{Process, Site, TIMEOUT, line_with, says, wait_for};
 
 /// Sends one HTTP/1.0 request, such as `GET /health`, and returns the reply's head and body.
 pub fn exchange(address: SocketAddr, request: &str) -> io::Result<(String, String)> {
     let mut stream = TcpStream::connect(address)?;
-    stream.set_read_timeout(Some(PATIENCE))?;
+    stream.set_read_timeout(Some(TIMEOUT))?;
     stream.write_all(format!("{request} HTTP/1.0\r\n\r\n").as_bytes())?;
     let mut reply = String::new();
     stream.read_to_string(&mut reply)?;

@@ -14,7 +14,7 @@ mod tree;
 mod wait;
 pub mod wire;
 
-pub use self::core::{Conduct, Core, CoreOptions};
+pub use self::core::{Behaviour, Core, CoreOptions};
 pub use checks::{
     assert_lacks, assert_no_faster, assert_nothing_lost, assert_says, for_each_case, line_with,
     says, times_in,
@@ -28,4 +28,4 @@ pub use reply::{Gate, Reply};
 pub use site::{EXECUTABLE, Site};
 pub use spool::{spool_files_in, spool_left_by_a_crash};
 pub use tree::{project_path, sources_in};
-pub use wait::{PATIENCE, wait_for, wait_until};
+pub use wait::{TIMEOUT, wait_for, wait_until};

@@ -4,11 +4,11 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 /// How long anything may take. Only a failing test waits this long.
-pub const PATIENCE: Duration = Duration::from_secs(25);
+pub const TIMEOUT: Duration = Duration::from_secs(25);
 
-/// What `look` finds, or `None` once patience runs out.
+/// What `look` finds, or `None` after the timeout.
 pub fn look_for<T>(mut look: impl FnMut() -> Option<T>) -> Option<T> {
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + TIMEOUT;
     loop {
         let found = look();
         if found.is_some() || Instant::now() > deadline {

@@ -14,7 +14,7 @@ use grpcio::{
 use protobuf::{CodedInputStream, CodedOutputStream};
 use serde_json::Value;
 
-use super::PATIENCE;
+use super::TIMEOUT;
 
 pub const TRANSFER: &str = "/collector.v1.TransferService/Transfer";
 
@@ -76,8 +76,8 @@ pub fn transfer(address: SocketAddr, requests: &[&[u8]]) -> grpcio::Result<Vec<i
         .enable_http_proxy(false)
         .connect(&format!("ipv4:{address}"));
     let client = Client::new(channel);
-    let patient = CallOption::default().timeout(PATIENCE);
-    let (mut sink, mut responses) = client.duplex_streaming(&method(TRANSFER), patient)?;
+    let options = CallOption::default().timeout(TIMEOUT);
+    let (mut sink, mut responses) = client.duplex_streaming(&method(TRANSFER), options)?;
     let mut codes = Vec::new();
     for data in requests {
         block_on(sink.send((encode(99, data), WriteFlags::default())))?;

@@ -7,7 +7,7 @@ const MAX_MESSAGES: usize = 100;
 const MAX_OTHER_PLACES: usize = 4;
 
 #[derive(Default)]
-pub struct Tally {
+pub struct Repeats {
     mistakes: Vec<Mistake>,
     unlisted: usize,
 }
@@ -19,7 +19,7 @@ struct Mistake {
     count: usize,
 }
 
-impl Tally {
+impl Repeats {
     /// Of the messages of one `kind`, the first is kept whole and the next few by their `place`.
     pub fn add(&mut self, kind: &str, place: &str, message: impl FnOnce() -> String) {
         if let Some(mistake) = self.mistakes.iter_mut().find(|mistake| mistake.kind == kind) {
