@@ -1,6 +1,8 @@
 """One poller on one load, measured over a steady window."""
 
 import tempfile
+import time
+from collections import Counter
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
@@ -99,10 +101,15 @@ def _measure(
     name: str, processes: Mapping[str, Process], load: Load, seconds: float
 ) -> tuple[Cost, Usage]:
     poller, fleet = processes[name], processes["nginx"]
-    warm_up = WARM_UP_POLLS * sum(
-        max(1, load.longest_interval) / endpoint.interval_seconds for endpoint in load.endpoints
-    )
-    poller.wait_for(lambda: len(fleet.served()) >= warm_up, f"{name} to warm up", seconds=120)
+    polls, earliest = Counter[str](), time.monotonic() + WARM_UP_POLLS
+
+    def is_warm() -> bool:
+        polls.update(reply.url for reply in fleet.served()[polls.total() :])
+        # wrk asks only the first device.
+        urls = fleet.urls[:1] if name == "wrk" else fleet.living
+        return earliest <= time.monotonic() and all(polls[url] >= WARM_UP_POLLS for url in urls)
+
+    poller.wait_for(is_warm, f"{name} to warm up", seconds=120)
     used = usage(processes, max(seconds, load.longest_interval))
     observe(load.longest_interval)  # The last ticks of the window may fall after its end.
     peak_bytes = peak_resident_bytes(poller.pid)
