@@ -2,7 +2,6 @@
 #![allow(unsafe_code)]
 
 use std::ffi::{c_int, c_ulong, c_void};
-use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -41,32 +40,6 @@ pub fn release_free_memory() {
 pub fn stop_preempting() {
     // SAFETY: all zeros is a valid `sched_param`, which the call only reads. A refusal is harmless.
     unsafe { libc::sched_setscheduler(0, libc::SCHED_BATCH, &std::mem::zeroed()) };
-}
-
-/// Hands back the pages of this thread's stack that lie below the caller's frame.
-///
-/// Not for the main thread, whose stack is no fixed mapping.
-#[inline(never)]
-pub fn release_unused_stack() {
-    /// More than the call of `madvise` needs below this frame.
-    const MARGIN_BYTES: usize = 512;
-
-    let (mut bottom, mut size) = (std::ptr::null_mut(), 0);
-    let mut attributes = MaybeUninit::uninit();
-    // SAFETY: the attributes are used only once filled in. The range runs from the bottom of this
-    // thread's own stack to below this frame, where nothing is live; it reads as zeros afterwards.
-    unsafe {
-        if libc::pthread_getattr_np(libc::pthread_self(), attributes.as_mut_ptr()) == 0 {
-            libc::pthread_attr_getstack(attributes.as_ptr(), &mut bottom, &mut size);
-            libc::pthread_attr_destroy(attributes.as_mut_ptr());
-            let unused = (&raw const attributes).addr() - MARGIN_BYTES - bottom.addr();
-            libc::madvise(
-                bottom,
-                unused - unused % rustix::param::page_size(),
-                libc::MADV_DONTNEED,
-            );
-        }
-    }
 }
 
 #[cfg(target_env = "gnu")]

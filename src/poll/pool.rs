@@ -13,7 +13,7 @@ use crate::threads::{self, lock};
 
 /// Left for gRPC, the resolver and the service's other threads.
 pub const SPARE_THREADS: usize = 64;
-/// After hung devices have kept every worker busy, memory is back to normal this much later.
+/// After hung devices have kept every worker busy, their buffers are freed this much later.
 const FREE_MEMORY_AFTER: Duration = Duration::from_secs(5);
 
 /// What the workers do.
@@ -118,7 +118,6 @@ impl Workers {
 #[inline(never)]
 fn run_worker(index: usize, workers: &Mutex<Workers>, work: &impl Work) {
     os::stop_preempting();
-    os::release_unused_stack();
     // `None` until the first job: most workers of a healthy fleet never get one.
     let mut buffers = None;
     let mut free_at = Instant::now();
@@ -132,7 +131,6 @@ fn run_worker(index: usize, workers: &Mutex<Workers>, work: &impl Work) {
             threads::park_until(Some(free_at));
         } else {
             buffers = None;
-            os::release_unused_stack();
         }
     }
 }
