@@ -55,8 +55,6 @@ mod glibc {
         unsafe {
             // Workers allocate what the sender frees, so more arenas only strand memory.
             libc::mallopt(libc::M_ARENA_MAX, 1);
-            // Or every body's allocation would first have to sweep the fast bins.
-            libc::mallopt(libc::M_MXFAST, 0);
             // Bodies reuse warm pages, and `release_free_memory` returns what a burst left.
             libc::mallopt(libc::M_MMAP_THRESHOLD, 2 << 20);
             libc::mallopt(libc::M_TRIM_THRESHOLD, c_int::MAX);
