@@ -36,10 +36,15 @@ pub fn release_free_memory() {
 }
 
 /// Lets whatever is running finish its turn when this thread wakes. Its share of the processor
-/// stays the same, and workers that wake together no longer interrupt each other.
+/// stays the same, and workers that wake together no longer interrupt each other. A policy that
+/// the operator has chosen stays.
 pub fn stop_preempting() {
     // SAFETY: all zeros is a valid `sched_param`, which the call only reads. A refusal is harmless.
-    unsafe { libc::sched_setscheduler(0, libc::SCHED_BATCH, &std::mem::zeroed()) };
+    unsafe {
+        if libc::sched_getscheduler(0) == libc::SCHED_OTHER {
+            libc::sched_setscheduler(0, libc::SCHED_BATCH, &std::mem::zeroed());
+        }
+    }
 }
 
 #[cfg(target_env = "gnu")]

@@ -153,3 +153,21 @@ fn sigquit_names_the_device_that_hangs_and_hsp_goes_on() {
     core.wait_for_fresh_sample(&hanging);
     assert_eq!(hsp.count("http_error_count"), 0);
 }
+
+#[test]
+fn workers_run_as_batch_threads_unless_the_operator_has_chosen_a_policy() {
+    for (option, policy) in [("--other", libc::SCHED_BATCH), ("--idle", libc::SCHED_IDLE)] {
+        let site = Site::deserted();
+        let hsp = Hsp::watch(
+            &site,
+            Process::spawn(site.command_after(&format!("chrt {option} -p 0 $$"))),
+        );
+
+        wait_until("the worker's policy", || {
+            let tasks = fs::read_dir(hsp.process.proc_path("task")).unwrap().flatten();
+            let mut stats = tasks.flat_map(|task| fs::read_to_string(task.path().join("stat")));
+            let worker = stats.find(|stat| stat.contains("(poll-0)"));
+            worker.is_some_and(|stat| stat.split(' ').nth(40) == Some(&policy.to_string()))
+        });
+    }
+}
