@@ -12,7 +12,9 @@ const RECENT: Duration = Duration::from_secs(30);
 pub struct History {
     /// Without what the configuration and the timer say.
     pub status: EndpointStatus,
-    pub last_duration: Duration,
+    last_duration: Option<Duration>,
+    /// The shorter of the last two attempts: a busy host makes one look slow.
+    pub usual_duration: Duration,
     /// Failed attempts since the device last answered in full: the step of the backoff.
     unanswered: u32,
     succeeded_at: Option<Instant>,
@@ -47,8 +49,9 @@ impl History {
         if status.state == EndpointState::Paused {
             return None;
         }
-        self.last_duration = now - started;
-        status.last_duration_ms = Some(self.last_duration.as_micros() as f64 / 1000.0);
+        let duration = now - started;
+        self.usual_duration = self.last_duration.replace(duration).unwrap_or(duration).min(duration);
+        status.last_duration_ms = Some(duration.as_micros() as f64 / 1000.0);
         let (state, delay) = match outcome {
             Outcome::Sample { size, timestamp } => {
                 self.succeeded_at = Some(now);

@@ -37,7 +37,7 @@ type DeviceId = usize;
 #[derive(Debug)]
 pub struct Job {
     id: EndpointId,
-    /// How long the endpoint's last attempt took.
+    /// How long the endpoint's attempts have taken lately.
     pub took_before: Duration,
 }
 
@@ -327,7 +327,7 @@ impl<C: Default> Schedule<C> {
             Turn::Go(id) => {
                 let entry = &mut self.endpoints[id];
                 entry.poll = Some(Stage::Queued);
-                self.ready.push(Job { id, took_before: entry.history.last_duration });
+                self.ready.push(Job { id, took_before: entry.history.usual_duration });
             }
             Turn::WaitUntil(time) => drop(self.timers.insert((time, Timer::Device(device)))),
             Turn::Nobody => {}
