@@ -8,9 +8,6 @@ use std::time::{Duration, Instant};
 
 /// The time in which queued polls should have started.
 const START_WITHIN: Duration = Duration::from_millis(8);
-/// The least that a poll counts as. A few workers side by side cost less than one, whose core
-/// would fall asleep at every reply.
-const QUICKEST_POLL: Duration = Duration::from_micros(320);
 
 /// Jobs that have just been queued.
 #[derive(Clone, Copy, Default)]
@@ -33,7 +30,7 @@ struct Check {
 impl NewJobs {
     pub fn count(&mut self, took_before: Duration) {
         self.jobs += 1;
-        self.work += took_before.clamp(QUICKEST_POLL, START_WITHIN);
+        self.work += took_before.min(START_WITHIN);
     }
 }
 
@@ -41,15 +38,15 @@ impl WakePolicy {
     /// The number of workers to wake for a queue of `queued` jobs, the `added` ones included.
     pub fn workers_to_wake(&mut self, now: Instant, queued: usize, added: NewJobs) -> usize {
         let older = queued.saturating_sub(added.jobs);
+        let at_least = usize::from(added.jobs > 0 || self.check.is_none());
         let fresh = Check { at: now + START_WITHIN, expected: older };
         let (mut check, for_older) = match self.check.take().filter(|_| older > 0) {
             Some(check) if now < check.at => (check, 0),
             Some(check) => (fresh, older.saturating_sub(check.expected.saturating_sub(older))),
-            // Jobs that were held, or that a worker has queued.
-            None => (fresh, older.min(1)),
+            None => (fresh, 0),
         };
         let for_added = added.work.as_micros().div_ceil(START_WITHIN.as_micros()) as usize;
-        let wake = queued.min(for_older + for_added);
+        let wake = queued.min((for_older + for_added).max(at_least));
         check.expected = (check.expected + added.jobs).saturating_sub(wake);
         self.check = (queued > 0).then_some(check);
         wake

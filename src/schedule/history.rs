@@ -50,7 +50,8 @@ impl History {
             return None;
         }
         let duration = now - started;
-        self.usual_duration = self.last_duration.replace(duration).unwrap_or(duration).min(duration);
+        self.usual_duration =
+            self.last_duration.replace(duration).unwrap_or(duration).min(duration);
         status.last_duration_ms = Some(duration.as_micros() as f64 / 1000.0);
         let (state, delay) = match outcome {
             Outcome::Sample { size, timestamp } => {
