@@ -18,7 +18,7 @@ Installs the Debian packages that are missing.
 modes:
   compare    CPU, memory, polls delivered and lateness, beside the peers (the default)
   scale      the time of start-up, health, reload, a stop and spool replay, by fleet size
-  ceiling    the highest rate that one process holds
+  ceiling    the highest rate that one process holds, and what it does at twice that
 """
 
 

@@ -73,7 +73,7 @@ def collectd(directory: Path, fleet: Fleet) -> Process:
 
 
 def wrk(directory: Path, fleet: Fleet) -> Process:
-    """Keeps no schedule: it asks one device, over one connection per endpoint, as fast as it can."""
+    """Keeps no schedule: it asks one device as fast as it can, on as many connections."""
     return Process(directory, ["wrk", "-t1", f"-c{len(fleet.urls)}", "-d1h", fleet.urls[0]])
 
 

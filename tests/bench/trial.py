@@ -3,7 +3,8 @@
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -58,40 +59,46 @@ def _authority() -> tuple[Authority, tempfile.TemporaryDirectory[str]]:
     return Authority(Path(scratch.name, "ca")), scratch
 
 
+@contextmanager
+def serving(load: Load) -> Iterator[Fleet]:
+    """The load's devices, in a scratch directory that the other processes can share."""
+    authority = _authority()[0] if load.uses_https else None
+    with (
+        scratch_directory() as scratch,
+        Fleet(
+            Path(scratch, "nginx"), load.endpoints, by_name=load.by_name, authority=authority
+        ) as fleet,
+    ):
+        yield fleet
+
+
+@contextmanager
+def polling(fleet: Fleet, load: Load, spool: Json) -> Iterator[tuple[Hsp, Sink]]:
+    settings = {"rate_limiting": {"enabled": False}} if load.longest_interval < 1 else {}
+    if fleet.authority:
+        settings["tls"] = {"ca_file": str(fleet.authority.certificate)}
+    directory, endpoints = fleet.directory.parent, entries(fleet.endpoints)
+    with (
+        Sink(directory / "sink") as sink,
+        Hsp(directory / "hsp", endpoints, sink.port, http_polling=settings, spool=spool) as hsp,
+    ):
+        yield hsp, sink
+
+
 def trial(poller: str, load: Load, seconds: float) -> tuple[Cost, Usage]:
-    with scratch_directory() as scratch:
-        directory = Path(scratch)
-        authority = _authority()[0] if load.uses_https else None
-        fleet = Fleet(
-            directory / "nginx", load.endpoints, by_name=load.by_name, authority=authority
-        )
-        with fleet:
-            if poller in SPOOL_SETTINGS:
-                return _hsp_trial(directory, fleet, load, seconds, SPOOL_SETTINGS[poller])
-            with PEERS[poller](directory / poller, fleet) as peer:
-                cost, used = _measure(poller, {poller: peer, "nginx": fleet}, load, seconds)
+    with serving(load) as fleet:
+        if poller in SPOOL_SETTINGS:
+            return _hsp_trial(fleet, load, seconds, SPOOL_SETTINGS[poller])
+        with PEERS[poller](fleet.directory.parent / poller, fleet) as peer:
+            cost, used = _measure(poller, {poller: peer, "nginx": fleet}, load, seconds)
     if poller == "wrk":
         cost = cost._replace(share_delivered=None, lateness_p99_seconds=None)
     return cost, used
 
 
-def _hsp_trial(
-    directory: Path, fleet: Fleet, load: Load, seconds: float, spool: Json
-) -> tuple[Cost, Usage]:
+def _hsp_trial(fleet: Fleet, load: Load, seconds: float, spool: Json) -> tuple[Cost, Usage]:
     """HSP gets credit only for the samples that reached the Core intact."""
-    polling = {"rate_limiting": {"enabled": False}} if load.longest_interval < 1 else {}
-    if fleet.authority:
-        polling["tls"] = {"ca_file": str(fleet.authority.certificate)}
-    with (
-        Sink(directory / "sink") as sink,
-        Hsp(
-            directory / "hsp",
-            entries(fleet.endpoints),
-            sink.port,
-            http_polling=polling,
-            spool=spool,
-        ) as hsp,
-    ):
+    with polling(fleet, load, spool) as (hsp, sink):
         cost, used = _measure("hsp", {"hsp": hsp, "nginx": fleet, "sink": sink}, load, seconds)
     delivery = punctuality(sink.verified_samples(fleet), fleet.living, used.window)
     return cost._replace(share_delivered=delivery.share), used
