@@ -139,23 +139,25 @@ def test_hsp_runs_and_resolves_a_name_with_no_shared_library(rig, tmp_path, repo
     assert "device.test" in probe.stdout
 
 
-def test_check_status_and_reload_take_under_a_second_at_10000_endpoints(rig, report):
-    """Each of the endpoints is polled every second meanwhile.
+def test_check_reload_and_status_take_under_a_second_at_50000_rows(rig, report, tmp_path):
+    """10,000 devices of 5 URLs, polled every 10 s. One more row is refused at once.
 
     Verifies: US-3, FR-11
     """
-    fleet, core = rig.fleet(devices(10_001, Reply(size=64))), rig.core()
-    hsp = rig.hsp(fleet.urls[:-1], core.port)
-    hsp.wait_for_samples("delivered", 30_000, seconds=60)
-    hsp.wait_for_health(service_status="running")
-    hsp.configure(http_polling={"endpoints": fleet.urls[1:]})
+    fleet, core = rig.fleet(devices(10_000, Reply(size=64), pages=5)), rig.core()
+    table = tmp_path / "plant.csv"
+    rows = [f"Kühler {n};{url};Line {n % 50}" for n, url in enumerate(fleet.urls)]
+    table.write_text("\n".join(["Name;URL;Group", *rows]), encoding="cp1252")
+    polling = {"endpoints_file": str(table), "interval_seconds": 10}
+    hsp = rig.hsp([], core.port, http_polling=polling)
+    hsp.wait_for_samples("delivered", 50_000, seconds=60)
 
-    seconds = {
-        "check_seconds": seconds_taken(lambda: hsp.run("check")),
-        "status_seconds": seconds_taken(lambda: hsp.run("status")),
-        "reload_seconds": seconds_taken(hsp.reload),
-    }
+    commands = ["check", "reload", "status --group 'Line 3'"]
+    seconds = {line: seconds_taken(lambda line=line: hsp.run(line)) for line in commands}
+    table.write_text("\n".join(["Name;URL;Group", *rows, "one more;http://127.0.0.1:1/;"]))
+    seconds["too many rows"] = seconds_taken(lambda: hsp.run("check", exit_code=1))
+    os.truncate(table, 1 << 30)
+    seconds["too large"] = seconds_taken(lambda: hsp.run("check", exit_code=1))
 
     report(**seconds)
-    assert set(hsp.endpoint_health()) == set(fleet.urls[1:])
     assert max(seconds.values()) < 1
