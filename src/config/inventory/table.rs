@@ -1,6 +1,5 @@
 //! A table as a spreadsheet saves it: which delimiter it has, where its header is, and its rows.
 
-use std::cmp::Reverse;
 use std::net::IpAddr;
 
 use csv::StringRecord;
@@ -50,22 +49,30 @@ struct Guess {
 
 impl Guess {
     fn new(sample: &str, delimiter: u8, headings: &Headings) -> Self {
-        let (mut header, mut best, mut empty_cells, mut all_cells) = (None, (0, Reverse(0)), 0, 0);
         let mut records = Records::new(sample, delimiter);
-        while let Some((line, record)) = records.next() {
-            let cells = cells(record);
+        let next_row = || records.next().map(|(line, record)| (line, record.clone()));
+        let rows = Vec::from_iter(std::iter::from_fn(next_row));
+        let (mut header, mut best) = (None::<&(usize, StringRecord)>, (0, false));
+        let (mut empty_cells, mut all_cells) = (0, 0);
+        for (index, row) in rows.iter().enumerate() {
+            let cells = cells(&row.1);
+            let below = rows.get(index + 1).into_iter().flat_map(|(_, record)| record);
+            let is_above_addresses = cells.iter().zip(below).any(|(heading, cell)| {
+                is_address(trim(cell)) && headings.score([*heading].into_iter()) > 0
+            });
             // A lone `#` is the heading of a column of numbers.
-            if cells[0].starts_with('#') && cells[0] != "#" {
+            if cells[0].starts_with('#') && cells[0] != "#" && !is_above_addresses {
                 continue;
             }
             empty_cells += cells.iter().filter(|cell| cell.is_empty()).count();
             all_cells += cells.len();
-            let score = (headings.score(cells.into_iter()), Reverse(line));
-            if score > best {
-                (header, best) = (Some((line, record.clone())), score);
+            // A title can hold a heading, such as "Address". A header can be repeated.
+            let score = (headings.score(cells.into_iter()), is_above_addresses);
+            if score > best && header.is_none_or(|header| header.1 != row.1) {
+                (header, best) = (Some(row), score);
             }
         }
-        Self { delimiter, header, fit: (best.0, empty_cells, all_cells) }
+        Self { delimiter, header: header.cloned(), fit: (best.0, empty_cells, all_cells) }
     }
 }
 
@@ -100,7 +107,9 @@ fn read_below(
         }
         let mut row = Row::new(line, layout.pick(&cells), has_both_addresses);
         row.has_extra_cells = cells.iter().skip(header.len()).any(|cell| !cell.is_empty());
-        let is_comment = cells[0].starts_with("# ") && !has_device(&cells);
+        let has_address =
+            |index: &usize| *index > 0 && cells.get(*index).is_some_and(|cell| !cell.is_empty());
+        let is_comment = cells[0].starts_with("# ") && !addresses.iter().flatten().any(has_address);
         if !is_comment {
             rows.push(row);
         }

@@ -90,7 +90,11 @@ fn cells_override_the_group_and_empty_ones_do_not() {
 /// Verifies: FR-9
 #[test]
 fn each_shape_of_table_gives_its_urls() {
-    let cases: [(&str, &[&str]); 11] = [
+    let cases: [(&str, &[&str]); 15] = [
+        ("name,host\n# 1 press,plc-1\n# spare\n2,plc-2", &["http://plc-1/d", "http://plc-2/d"]),
+        ("Address;Main Street 1\n\nDevice;IP\npress;10.0.0.1", &["http://10.0.0.1/d"]),
+        ("host\nplc-1\nhost\n10.0.0.1", &["http://plc-1/d", "http://10.0.0.1/d"]),
+        ("# of unit,ip\n1,10.0.0.1", &["http://10.0.0.1/d"]),
         ("http://a/diag;;;\nhttp://b/diag;;;\n", &["http://a/diag", "http://b/diag"]),
         (",http://a/x,\n,,\n,10.0.0.1,", &["http://a/x", "http://10.0.0.1/d"]),
         ("# name, url\nhttp://a/x # pump, hall 2\n#http://b/x", &["http://a/x"]),
