@@ -76,7 +76,7 @@ fn edit_task(edit: impl FnOnce(&mut Option<Task>)) {
     CURRENT.with(|current| current.get().map(|entry| edit(&mut lock(&entry.task))));
 }
 
-/// Tells the watchdog that this thread's loop has gone round.
+/// Tells the watchdog that this thread's loop is running.
 pub fn heartbeat() {
     CURRENT
         .with(|current| current.get().map(|entry| entry.heartbeat.store(true, Ordering::Relaxed)));

@@ -10,22 +10,22 @@ use tiny_http::{Header, Method};
 
 use super::Reporter;
 use crate::status::{EndpointState, EndpointStatus, ServiceStatus};
+use crate::text;
 
 pub const ENDPOINTS_PATH: &str = "/health/endpoints";
+const ALLOWED_STATES: &str = "allowed as state: pending, ok, rejected, retrying, failed, paused";
 
 type Response = tiny_http::Response<Cursor<Vec<u8>>>;
 
 pub fn answer(reporter: &impl Reporter, method: &Method, target: &str) -> Response {
     let (path, query) = target.split_once('?').unwrap_or((target, ""));
-    let mut query = form_urlencoded::parse(query.as_bytes());
+    let query = form_urlencoded::parse(query.as_bytes());
     match path.trim_end_matches('/') {
         _ if !matches!(method, Method::Get | Method::Head) => {
             error(405, "use GET").with_header(header("Allow", "GET, HEAD"))
         }
         // Monitors add parameters of their own here, to get past caches.
-        "/health" => match reporter
-            .snapshot_of(query.find(|pair| pair.0 == "group").unzip().1.as_deref())
-        {
+        "/health" => match reporter.snapshot_of(group_in(query).as_deref()) {
             snapshot if snapshot.endpoints == 0 => error(404, "no endpoint is in this group"),
             snapshot if snapshot.service_status == ServiceStatus::Running => json(200, &snapshot),
             snapshot => json(503, &snapshot),
@@ -42,6 +42,10 @@ pub fn answer(reporter: &impl Reporter, method: &Method, target: &str) -> Respon
     }
 }
 
+fn group_in(mut query: form_urlencoded::Parse) -> Option<String> {
+    query.find(|(key, _)| key == "group").map(|(_, group)| text::single_spaced(&group))
+}
+
 #[derive(Default)]
 struct Filter {
     states: Option<Vec<EndpointState>>,
@@ -53,13 +57,15 @@ impl Filter {
         let mut filter = Self::default();
         for (key, value) in query {
             match &*key {
-                "group" if filter.group.is_none() => filter.group = Some(value.into_owned()),
+                "group" if filter.group.is_none() => {
+                    filter.group = Some(text::single_spaced(&value))
+                }
                 "state" if filter.states.is_none() => {
                     let states = value
                         .split(',')
                         .map(|state| EndpointState::deserialize(state.into_deserializer()));
                     let states: Result<_, Error> = states.collect();
-                    filter.states = Some(states.map_err(|error| format!("state: {error}"))?);
+                    filter.states = Some(states.map_err(|_| ALLOWED_STATES)?);
                 }
                 _ => return Err("allowed in the query: state and group, each once".to_owned()),
             }

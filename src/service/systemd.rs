@@ -12,7 +12,7 @@ use crate::status::ServiceStatus;
 use crate::{logging, text, threads};
 
 const REPORT_EVERY: Duration = Duration::from_secs(1);
-/// These have to keep going round their loops for the watchdog to be fed.
+/// These have to keep running their loops for the watchdog to be fed.
 const WATCHED_THREADS: [&str; 2] = ["scheduler", "grpc-sender"];
 /// HSP ends a stop that makes no progress by itself, so one that goes on deserves more time.
 const STOP_EXTENSION: Duration = Duration::from_secs(30);
@@ -77,7 +77,7 @@ impl Watchdog {
         Self { limit, report_at: Some(now + limit / 2) }
     }
 
-    /// `stuck` is a thread that has not gone round its loop since the last call.
+    /// `stuck` is a thread that has not run its loop since the last call.
     pub fn review(&mut self, stuck: Option<&'static str>, now: Instant) -> Verdict {
         match stuck {
             None => {

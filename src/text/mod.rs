@@ -124,3 +124,8 @@ pub fn by_cause<'a, T>(items: impl Iterator<Item = (&'a str, T)>) -> Vec<(&'a st
     groups.sort_by_key(|(cause, items)| (std::cmp::Reverse(items.len()), *cause));
     groups
 }
+
+/// On one line, trimmed, and with single spaces.
+pub fn single_spaced(text: &str) -> String {
+    Vec::from_iter(text.split_whitespace()).join(" ")
+}

@@ -149,7 +149,7 @@ impl Report {
 }
 
 fn fetch(client: &HealthClient, config: &Config, options: &Options) -> Result<Report, NoAnswer> {
-    let group = options.group.as_deref().map(str::trim);
+    let group = options.group.as_deref();
     let health = client.snapshot(&config.path, group)?;
     let mut endpoints = Vec::new();
     if health.endpoints_failing + health.endpoints_paused > 0 {

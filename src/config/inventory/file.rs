@@ -81,7 +81,7 @@ impl File<'_, '_> {
             };
             self.inventory.entries += 1;
             if words_are_rare && row.address_is_a_word() {
-                let rule = "it is polled as a host name; if it is none, empty the cell";
+                let rule = "it is polled as a host name; if it is not one, clear the cell";
                 self.warn(row, &quoted(address), rule);
             }
             if let Err(Mistake { found, rule }) = self.add_row(row, address) {

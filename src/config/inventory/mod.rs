@@ -166,6 +166,6 @@ impl std::fmt::Display for Origin {
 
 /// A name or a group, on one line and with single spaces. `None` if it is too long.
 fn label(text: &str) -> Option<String> {
-    let label = text.split_whitespace().collect::<Vec<_>>().join(" ");
+    let label = text::single_spaced(text);
     (label.chars().count() <= MAX_LABEL_CHARS).then_some(label)
 }

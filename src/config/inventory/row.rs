@@ -87,7 +87,7 @@ impl Row {
         let written = self.address().unwrap_or_default();
         if self.has_extra_cells {
             return Err(self.bad_address(
-                "the row has more cells than the header; put quotes round a cell that holds the \
+                "the row has more cells than the header; put quotes around a cell that holds the \
                  delimiter, such as a decimal comma",
             ));
         }
@@ -214,8 +214,7 @@ fn number(cell: &str) -> Result<Option<f64>, &'static str> {
         && is_digits(whole)
         && is_digits(fraction)
     {
-        return Err("a number that cannot be read in two ways; write it with no thousands \
-                    separator, or not with three decimals");
+        return Err("a number that cannot be read in two ways; write 1500 or 1.5, not 1,500");
     }
     Ok(cell.replace(',', ".").parse().ok())
 }

@@ -146,7 +146,7 @@ fn no_header(cells: &[&str]) -> String {
     // A device's row can hold a password, so only what may be a header is shown.
     if cells.iter().any(|cell| is_address(cell)) {
         return "several columns and no header; add a first row with the heading \"url\" or \
-                \"host\", and put quotes round a URL that holds a comma or semicolon"
+                \"host\", and put quotes around a URL that holds a comma or semicolon"
             .to_owned();
     }
     format!(

@@ -196,7 +196,11 @@ fn a_doubtful_row_gets_a_warning() {
         ("10.0.0.1;b", 1, "with its first name and group; is the address right?"),
         (";spare", 1, "found a row with no address; it is not polled"),
         ("#N/A;spare", 1, "found a row with no address; it is not polled"),
-        ("DHCP;b", 2, "found \"DHCP\"; it is polled as a host name; if it is none, empty the cell"),
+        (
+            "DHCP;b",
+            2,
+            "found \"DHCP\"; it is polled as a host name; if it is not one, clear the cell",
+        ),
     ] {
         let config = load(format!("ip;name\n10.0.0.1;a\n{row}")).unwrap();
 
