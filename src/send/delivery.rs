@@ -327,8 +327,11 @@ impl Delivery {
 
     fn fail(&mut self, cause: &str, failure: Failure, backlog: &mut Backlog, now: Instant) {
         let in_flight = &mut self.requests.in_flight;
-        let sent =
-            if self.grpc.acknowledgements { in_flight.pop() } else { in_flight.pop_as_one() };
+        let sent = if self.grpc.acknowledgements {
+            in_flight.pop()
+        } else {
+            std::mem::take(in_flight).merge()
+        };
         let refused_the_oldest =
             sent.is_some_and(|sent| self.requests.failed(sent, failure, backlog, now));
         self.outage.note_failure(cause, now);

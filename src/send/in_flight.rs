@@ -69,10 +69,10 @@ impl InFlight {
 
     /// Without acknowledgements nobody knows which request has failed, so all count as one, of the
     /// size of the largest.
-    pub fn pop_as_one(&mut self) -> Option<Sent> {
+    pub fn merge(mut self) -> Option<Sent> {
         let mut first = self.pop()?;
-        while let Some(later) = self.pop() {
-            if let (Content::Batch(all), Some(later)) = (&mut first.content, later.batch()) {
+        if let Content::Batch(all) = &mut first.content {
+            for later in self.requests.iter().filter_map(Sent::batch) {
                 all.numbers.end = later.numbers.end;
                 all.bytes = all.bytes.max(later.bytes);
             }

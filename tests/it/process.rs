@@ -157,11 +157,8 @@ fn sigquit_names_the_device_that_hangs_and_hsp_goes_on() {
 #[test]
 fn workers_run_as_batch_threads_unless_the_operator_has_chosen_a_policy() {
     for (option, policy) in [("--other", libc::SCHED_BATCH), ("--idle", libc::SCHED_IDLE)] {
-        let site = Site::deserted();
-        let hsp = Hsp::watch(
-            &site,
-            Process::spawn(site.command_after(&format!("chrt {option} -p 0 $$"))),
-        );
+        let site = Site::deserted().with("http_polling.wait_for_core", false);
+        let hsp = site.start_by(site.command_after(&format!("chrt {option} -p 0 $$")));
 
         wait_until("the worker's policy", || {
             let tasks = fs::read_dir(hsp.process.proc_path("task")).unwrap().flatten();

@@ -84,3 +84,26 @@ fn a_block_moves_only_into_a_buffer_that_was_used_over_twice_as_far() {
         assert_eq!(block.message(0), b"abcd");
     }
 }
+
+#[test]
+fn a_buffer_that_grpc_still_has_is_not_reused() {
+    let mut queue = queue_of(&[60]);
+    let (buffer, range) = queue.cut(&queue.batch(ANY).unwrap(), b"");
+
+    queue.remove(0..1, at(0.0));
+
+    assert_eq!((queue.memory.spares(), buffer[range].len()), (0, 62));
+}
+
+/// Verifies: ADR-10
+#[test]
+fn mcdc_a_message_that_was_read_is_kept_if_it_is_undelivered_and_not_in_memory() {
+    for (number, bytes) in [(2, 4), (0, 2), (1, 2)] {
+        let mut queue = Queue::new(LAYOUT, 1..3, at(0.0));
+        queue.restore(1, b"x", at(0.0));
+
+        queue.restore(number, b"y", at(0.0));
+
+        assert_eq!(queue.memory.bytes(), bytes, "{number}");
+    }
+}

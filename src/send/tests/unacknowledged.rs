@@ -97,3 +97,17 @@ fn a_refused_sample_is_found_and_set_aside_also_without_acknowledgements() {
     assert_eq!((bench.stop(), bench.spool().set_aside), (0, 1));
     assert_eq!(bench.core.missing(), [25]);
 }
+
+/// Verifies: US-2
+#[test]
+fn a_set_aside_sample_is_tried_again_on_a_stream_that_ends_with_it() {
+    let mut bench = Bench::new(silent());
+    (bench.core.aborts, bench.core.refused) = (true, [25].into());
+    bench.poll_for(70.0, 1, 100);
+    assert_eq!(bench.spool().set_aside, 1);
+    bench.core.refused.clear();
+
+    bench.poll_for(70.0, 1, 100);
+
+    assert_eq!((bench.spool().set_aside, bench.stop(), bench.core.missing()), (0, 0, vec![]));
+}
