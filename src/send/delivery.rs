@@ -88,8 +88,11 @@ impl Delivery {
             (Link::Up(progress), Event::GoAway) => progress.has_goaway = true,
             (Link::Up(progress), Event::Written) => {
                 progress.is_writing = false;
-                if !acknowledgements {
+                // A call with one response gives it before it ends.
+                if !acknowledgements || self.requests.in_flight.is_empty() {
                     progress.waiting_since = None;
+                }
+                if !acknowledgements {
                     let written = self.requests.in_flight.mark_written(now);
                     written.inspect(|numbers| backlog.set_overdue_from(numbers.end));
                 }

@@ -32,6 +32,8 @@ pub struct Core {
     pub refused: BTreeSet<u32>,
     /// Whether a refusal is an error status, and not a code.
     pub aborts: bool,
+    /// A write then ends only after its response.
+    pub has_one_call_per_request: bool,
     grpc: Grpc,
     stream: Option<Stream>,
     pub streams: usize,
@@ -82,6 +84,7 @@ impl Core {
             size_limit: None,
             refused: BTreeSet::new(),
             aborts: false,
+            has_one_call_per_request: false,
             grpc: grpc.clone(),
             stream: None,
             streams: 0,
@@ -245,7 +248,8 @@ impl Core {
         }
         // Without acknowledgements, a request that is written and never read is lost by contract.
         let is_lost = stream.is_dead || self.state == CoreState::Silent;
-        if self.grpc.acknowledgements || !is_lost {
+        let is_written_last = self.has_one_call_per_request && self.grpc.acknowledgements;
+        if !is_written_last && (self.grpc.acknowledgements || !is_lost) {
             stream.events.push_front((now, Event::Written));
         }
         let too_large = self.size_limit.clone().filter(|(limit, _)| bytes > *limit);
@@ -281,6 +285,9 @@ impl Core {
                     self.answer(Event::Response(Verdict::Accepted), self.seconds_per_request, now);
                 }
             }
+        }
+        if is_written_last {
+            self.answer(Event::Written, 0.001, now);
         }
     }
 

@@ -71,9 +71,10 @@ impl World {
         });
         trace(at(0.0), format_args!("{settings}"));
         let (config, disk) = (config(settings.clone()), Arc::default());
+        let mut core = Core::new(&config.grpc);
+        core.has_one_call_per_request = random.u8(..3) == 0;
         Self {
             process: Process::start(&config, &disk, at(0.0)),
-            core: Core::new(&config.grpc),
             behaviours: [Behaviour::Prompt; DEVICES],
             now: at(0.0),
             losses: Losses::default(),
@@ -81,6 +82,7 @@ impl World {
             failed_sync: (None, 0),
             may_be_damaged: false,
             starts: HashMap::new(),
+            core,
             random,
             settings,
             config,
@@ -141,6 +143,7 @@ impl World {
 
         assert_eq!(self.process.schedule.skips.counts, skipped, "ticks are still skipped");
         let status = self.process.pipeline.status(self.now);
+        assert_eq!(self.process.pipeline.delivery.status(self.now).trouble, None);
         assert!(status.overdue < secs(0.1), "samples are overdue");
         assert_eq!((status.spool.error, status.spool.set_aside), (None, 0));
         for endpoint in &self.config.polling.endpoints {

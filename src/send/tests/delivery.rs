@@ -371,3 +371,16 @@ fn mcdc_a_stop_is_done_at_its_deadline_or_when_all_is_safe_or_no_try_is_left() {
         assert_eq!(script.is_done(time), is_done, "{names} {reconnect_delay} {time}");
     }
 }
+
+/// Verifies: FR-28, FR-30
+#[test]
+fn a_response_that_comes_before_the_end_of_its_write_leaves_nothing_to_wait_for() {
+    let mut script = Script::up(json!({}), "a");
+    assert_eq!(script.next(1.0), "a");
+
+    script.event(Response(Accepted), 1.1);
+    assert_eq!(script.deadline(1.1), Some(4.1));
+    script.event(Written, 1.2);
+
+    assert_eq!([script.next(100.0), script.trouble(100.0)], ["", ""]);
+}
