@@ -14,6 +14,9 @@ use super::{Backlog, Layout};
 use crate::config::{self, SpoolMode};
 use crate::status::SampleCounts;
 
+/// Above the number of any sample. Twice as much still fits a file's name.
+const NEVER_REACHED: u64 = 5_000_000_000_000_000;
+
 pub struct Settings {
     pub spool: config::Spool,
     pub layout: Layout,
@@ -81,10 +84,17 @@ fn tidy(survey: &mut Survey, disk: &dyn Disk) {
     for name in &survey.delivered {
         let _ = disk.remove(&name.to_string());
     }
-    for file in &mut survey.files {
-        let name = FileName { skip: file.name.skip, ..FileName::new(file.first) };
-        if name != file.name && disk.rename(&file.name.to_string(), &name.to_string()).is_ok() {
-            file.name = name;
+    let renumber = |name: &mut FileName, number| {
+        let new = FileName { skip: name.skip, ..FileName::new(number) };
+        if new != *name && disk.rename(&name.to_string(), &new.to_string()).is_ok() {
+            *name = new;
+        }
+    };
+    // New samples would get such a file's number, and it would later count as delivered.
+    for (name, _) in &mut survey.unreadable {
+        if !name.is_version_1 && (survey.unlisted_from..NEVER_REACHED).contains(&name.number) {
+            renumber(name, NEVER_REACHED + name.number);
         }
     }
+    survey.files.iter_mut().for_each(|file| renumber(&mut file.name, file.first));
 }

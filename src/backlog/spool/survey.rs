@@ -38,6 +38,8 @@ pub struct Survey {
     pub delivered: Vec<FileName>,
     /// Files that are left as they are, each with the cause.
     pub unreadable: Vec<(FileName, String)>,
+    /// Files from this number on are not in the ledger.
+    pub unlisted_from: u64,
     /// Those that the names of version 1 show to be missing.
     missing: Vec<FileName>,
     is_ledger_damaged: bool,
@@ -56,7 +58,7 @@ impl Survey {
             names.filter_map(|(name, len)| Some((FileName::parse(&name)?, len))).collect();
         names.sort_unstable();
         let mut survey = Self {
-            ledger: ledger.map_or_else(|| first_ledger(&names), |(ledger, _)| ledger),
+            ledger: ledger.map_or_else(|| first_ledger(disk, &names), |(ledger, _)| ledger),
             last_seen: ledger.map(|(_, time)| time),
             missing: missing_in_version_1(&names),
             set_aside: aside::list(disk)?,
@@ -65,6 +67,7 @@ impl Survey {
         };
 
         let written = survey.ledger.written;
+        survey.unlisted_from = written;
         let (known, unknown): (Vec<_>, Vec<_>) =
             names.into_iter().partition(|(name, _)| !name.is_version_1 && name.number < written);
         let mut found_again = Vec::new();
@@ -186,8 +189,12 @@ fn inspect(
 }
 
 /// Each spool starts at a random number, so that a file from another is not taken for its own.
-fn first_ledger(names: &[(FileName, u64)]) -> Ledger {
-    let oldest = names.first().filter(|(name, _)| !name.is_version_1);
+fn first_ledger(disk: &dyn Disk, names: &[(FileName, u64)]) -> Ledger {
+    let is_ours = |name: FileName| {
+        disk.read_start(&name.to_string(), format::HEADER.len())
+            .is_ok_and(|header| header == format::HEADER)
+    };
+    let oldest = names.first().filter(|(name, _)| !name.is_version_1 && is_ours(*name));
     let first =
         oldest.map_or_else(|| RandomState::new().hash_one(()) >> 12, |(name, _)| name.number);
     Ledger {

@@ -182,3 +182,25 @@ fn a_line_is_read_up_to_the_largest_record_and_no_further() {
         assert_eq!(contents(&disk).0.len(), records);
     }
 }
+
+/// Verifies: US-2, Norm-3
+#[test]
+fn an_unreadable_file_that_the_ledger_does_not_list_is_delivered_once_it_can_be_read() {
+    for file in 0..3 {
+        let mut bench = three_files();
+        let name = bench.disk.spool_files().remove(file as usize);
+        let invert = |file: &mut Vec<u8>| file.iter_mut().for_each(|byte| *byte ^= 255);
+        bench.disk.edit(&name, invert);
+        bench.disk.remove("ledger").unwrap();
+        bench.restart();
+        bench.poll_for(1.0, 1, 10);
+        assert_eq!((bench.spool().error, bench.stop()), (None, 0));
+        assert!(deliver_after_a_restart(&mut bench).into_iter().eq(file * 3..file * 3 + 3));
+        bench.stop();
+
+        bench.disk.edit(&bench.disk.spool_files()[0], invert);
+        bench.core.allows_any_order = true;
+
+        assert_eq!(deliver_after_a_restart(&mut bench), [0; 0]);
+    }
+}
