@@ -94,7 +94,9 @@ impl Backlog {
 
     pub(super) fn heartbeat_due(&self) -> Option<Instant> {
         let Spooler { mode, phase, heartbeat, .. } = self.spooler;
-        (mode == SpoolMode::Always && phase == Phase::Running).then_some(heartbeat)
+        // Writing the ledger also finds out how much space is free.
+        let beats = mode == SpoolMode::Always || self.spooler.writer.is_full;
+        (beats && phase == Phase::Running).then_some(heartbeat)
     }
 
     fn set_aside_job(&mut self, now: Instant) -> Choice {

@@ -149,3 +149,19 @@ fn never_still_delivers_what_an_earlier_run_has_left() {
     assert_eq!(deliver_after_a_restart(&mut bench), [0; 0]);
     assert!(bench.disk.spool_files().is_empty());
 }
+
+/// Verifies: US-2
+#[test]
+fn space_that_an_operator_frees_is_used_within_seconds() {
+    for mode in ["always", "on_outage"] {
+        let mut bench = Bench::in_outage(json!({ "spool.mode": mode }));
+        bench.disk.state().capacity = Some(100_000);
+        bench.poll_for(10.0, 1, 10_000);
+        assert!(bench.spool().error.is_some());
+
+        bench.disk.state().capacity = None;
+        bench.wait(2.0);
+
+        assert!(bench.spool().error.is_none() && bench.hsp.backlog.is_written(), "{mode}");
+    }
+}
