@@ -41,6 +41,9 @@ impl NoticeLog {
         let directory = &self.directory;
         let samples = |count: u64| text::count(count, "sample");
         let (kind, level, line) = match notice {
+            Notice::Lost(0, cause) => {
+                (0, Warn, format!("The spool {directory} has lost nothing, but {cause}"))
+            }
             Notice::Lost(count, cause) => {
                 (0, Warn, format!("The spool {directory} has lost {}: {cause}", samples(count)))
             }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use super::reader::{Loss, Read};
 use super::{Phase, STOP_STEP_BYTES, Spooler, writer};
 use crate::backlog::spool::format::FileName;
-use crate::backlog::spool::{Job, Ledger, Output, READ_BYTES, SpoolFile};
+use crate::backlog::spool::{Job, Ledger, Output, READ_BYTES, SpoolFile, aside};
 use crate::backlog::{Backlog, Notice, set_aside};
 use crate::config::SpoolMode;
 use crate::text;
@@ -49,6 +49,12 @@ impl Backlog {
             spooler.files.free_bytes = free_bytes;
         }
         match (spooler.slot.finish(now), result) {
+            (Task::SetAside(set_aside::Task::Load(id)), Err(error)) => {
+                // The later ones still get their turn.
+                self.set_aside.retry_from = id + 1;
+                let cause = FileName::new(id).describe_damage(Err(&error));
+                self.notices.push(Notice::Lost(0, format!("in {}, {cause}", aside::DIRECTORY)));
+            }
             (Task::SetAside(task), result) => {
                 if let Some(output) = spooler.set_aside_fault.record(result, now) {
                     self.finish_set_aside_job(task, output, now);

@@ -243,3 +243,21 @@ fn a_sample_that_is_set_aside_on_a_full_disk_waits_in_memory() {
 
     assert_eq!((bench.disk.list("set-aside").unwrap().len(), bench.spool().error), (1, None));
 }
+
+/// Verifies: US-2
+#[test]
+fn a_set_aside_file_that_cannot_be_read_stays_and_holds_up_no_later_retry() {
+    let mut bench = with_one_set_aside();
+    bench.core.refused = [60].into();
+    bench.poll_for(6.0, 1, 100);
+    bench.core.refused.clear();
+
+    bench.wait(50.0);
+    bench.disk.state().faults.read_error = Some(libc::EIO);
+    bench.wait(4.0);
+    bench.disk.state().faults.read_error = None;
+    bench.wait(10.0);
+
+    assert_eq!((bench.core.missing(), bench.spool().set_aside), (vec![5], 1));
+    assert_eq!(bench.logged("has lost nothing, but in set-aside, cannot read"), 1);
+}
