@@ -12,8 +12,8 @@ use crate::backlog::Backlog;
 const REFUSALS_ALONE: u8 = 2;
 /// How many of the oldest samples are tried alone.
 const MAX_SUSPECTS: usize = 32;
-/// Then this many of the newest, on each stream: a long run of old ones may all be bad.
-const NEWEST_PER_STREAM: u64 = 4;
+/// Then this many later ones, on each stream: a long run of old ones may all be bad.
+const LATER_PER_STREAM: u64 = 4;
 
 /// What the next request is to hold.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -37,7 +37,9 @@ pub struct Refusals {
     may_go_ahead: bool,
     /// What the current stream has refused.
     has_refused_oldest: bool,
-    newest_refused: u64,
+    later_refused: u64,
+    /// How many later samples all streams have refused.
+    later_tried: u32,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -103,7 +105,8 @@ impl Refusals {
             && self.suspects.len() >= MAX_SUSPECTS
             && !self.suspects.contains_key(&numbers.start)
         {
-            self.newest_refused += 1;
+            self.later_refused += 1;
+            self.later_tried = self.later_tried.wrapping_add(1);
             return Finding::Nothing;
         }
         let suspect = self.suspects.entry(numbers.start).or_default();
@@ -130,7 +133,7 @@ impl Refusals {
     /// A new stream starts with the oldest sample, unless that has just ended the last one.
     pub fn stream_has_ended(&mut self, by_refusing_the_oldest: bool) {
         self.may_go_ahead &= by_refusing_the_oldest;
-        (self.has_refused_oldest, self.newest_refused) = (false, 0);
+        (self.has_refused_oldest, self.later_refused) = (false, 0);
     }
 
     /// The sample to send ahead of the oldest.
@@ -142,7 +145,15 @@ impl Refusals {
         if self.suspects.len() < MAX_SUSPECTS {
             return backlog.pending_from(last + 1);
         }
-        let newest = (backlog.numbers().end - 1 - self.newest_refused).max(last + 1);
-        backlog.pending_from(newest).filter(|_| self.newest_refused < NEWEST_PER_STREAM)
+        // The newest, and every other time one at 1/2, 1/4, 3/4, 1/8 ... of the way back.
+        let fraction = if self.later_tried.is_multiple_of(2) {
+            0
+        } else {
+            (self.later_tried / 2 + 1).reverse_bits()
+        };
+        let (first, end) = (last + 1, backlog.numbers().end);
+        let back = (u128::from(end - first) * u128::from(fraction)) >> u32::BITS;
+        let later = backlog.pending_from((end - 1 - back as u64).max(first));
+        later.or(backlog.pending_from(first)).filter(|_| self.later_refused < LATER_PER_STREAM)
     }
 }

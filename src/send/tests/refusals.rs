@@ -261,3 +261,17 @@ fn a_set_aside_file_that_cannot_be_read_stays_and_holds_up_no_later_retry() {
     assert_eq!((bench.core.missing(), bench.spool().set_aside), (vec![5], 1));
     assert_eq!(bench.logged("has lost nothing, but in set-aside, cannot read"), 1);
 }
+
+/// Verifies: US-2
+#[test]
+fn good_samples_between_two_runs_of_refused_ones_are_found_although_no_new_one_comes() {
+    for aborts in [false, true] {
+        let mut bench = Bench::new(json!({}));
+        (bench.core.aborts, bench.core.refused) = (aborts, (0..40).chain(50..60).collect());
+        bench.fetch(60, 10);
+
+        bench.wait(if aborts { 3000.0 } else { 20.0 });
+
+        assert!(bench.core.missing().iter().eq(&bench.core.refused), "{aborts}");
+    }
+}
