@@ -135,7 +135,16 @@ impl Queue {
         let ahead = self.read_ahead();
         while self.memory.bytes() + ahead.missing_bytes >= limit {
             let (later, under_way) = (ahead.end..self.written, 0..self.sent.min(self.written));
-            if !self.memory.evict(later, now) && !self.memory.evict(under_way, now) {
+            // Very large blocks can fill memory with what is read ahead alone.
+            let read_ahead = if self.written == self.next {
+                self.pending_from(self.sent) + 1..self.next
+            } else {
+                0..0
+            };
+            if ![later, under_way, read_ahead]
+                .into_iter()
+                .any(|numbers| self.memory.evict(numbers, now))
+            {
                 return false;
             }
         }

@@ -20,7 +20,7 @@ impl Backlog {
     /// [`Self::lost_at_stop`] has an answer.
     pub fn save(&mut self, ring: &Ring, is_clean: bool, now: Instant) {
         // Time in which the disk had nothing to do does not count against it.
-        if self.spooler.is_idle() && self.spooler.error(now).is_none() {
+        if self.spooler.is_idle() && self.spooler.error(now).is_none() && !self.is_full {
             self.spooler.last_progress = now;
         }
         self.take_from(ring, false, now);

@@ -107,3 +107,20 @@ fn mcdc_a_message_that_was_read_is_kept_if_it_is_undelivered_and_not_in_memory()
         assert_eq!(queue.memory.bytes(), bytes, "{number}");
     }
 }
+
+/// Verifies: US-2, NFR-2
+#[test]
+fn what_is_read_ahead_gives_way_only_if_the_spool_has_everything() {
+    for (written, has_room) in [(4, true), (3, false)] {
+        let layout = Layout { max_array_bytes: 16 << 20, ..LAYOUT };
+        let mut queue = Queue::new(layout, 0..4, at(0.0));
+        for (number, len) in [(0, (16 << 20) - 100), (1, 50), (2, 1000), (3, (16 << 20) - 500)] {
+            queue.restore(number, &vec![b'x'; len], at(0.0));
+        }
+        queue.remove(0..1, at(0.0));
+        queue.written = written;
+
+        assert_eq!(queue.make_room(0, at(0.0)), has_room);
+        assert!(queue.message(1).is_some());
+    }
+}
