@@ -1,7 +1,7 @@
 //! HSP, the HTTP Sender Plugin: polls devices over HTTP and streams their replies to the Core.
 //!
-//! A sample travels one way: `poll` fetches it, it waits in the `ring`, and `send` writes it as a
-//! `message` into a batch and keeps it until the Core has acknowledged it.
+//! A sample travels one way: `poll` fetches it from a `device`, it passes through the `ring` into
+//! the `backlog`, and `send` keeps it there until the Core has acknowledged it.
 //!
 //! Imports run down the list below and never back. `docs/architecture.md` has the threads, locks
 //! and invariants.

@@ -25,4 +25,6 @@ pub use delivery::Delivery;
 pub use event::{Action, End, Event};
 pub use requests::backlog_settings;
 pub use sender::Sender;
+#[cfg(test)]
+pub use sender::{Idle, SenderIo, run_until_idle};
 pub use stream::{Probed, probe_core};

@@ -7,7 +7,7 @@ use std::time::Instant;
 use super::delivery::Delivery;
 use super::event::{Action, End, Event};
 use super::stream::{Route, Stream};
-use crate::backlog::SharedBacklog;
+use crate::backlog::{Backlog, SharedBacklog};
 use crate::config::Grpc;
 use crate::ring::Ring;
 use crate::status::StreamStatus;
@@ -19,6 +19,52 @@ pub struct Sender {
     backlog: Arc<SharedBacklog>,
     status: Mutex<StreamStatus>,
     stop_by: OnceLock<Instant>,
+}
+
+/// The stream, the backlog and the clock. The simulation has its own.
+pub trait SenderIo {
+    fn next_event(&mut self) -> Option<Event>;
+    fn act(&mut self, action: Action);
+    fn with_backlog<T>(&mut self, change: impl FnOnce(&mut Backlog, &Ring, Instant) -> T) -> T;
+}
+
+/// There is nothing to do before an event comes.
+pub struct Idle {
+    pub now: Instant,
+    /// Or before this time.
+    pub deadline: Option<Instant>,
+    /// A stop has delivered all that it will.
+    pub is_done: bool,
+}
+
+struct ThreadIo<'a> {
+    sender: &'a Sender,
+    context: Context<'a>,
+    route: Route,
+    stream: Option<Stream>,
+    /// Why the last stream could not be opened, until that is reported.
+    open_error: Option<String>,
+}
+
+pub fn run_until_idle(delivery: &mut Delivery, io: &mut impl SenderIo) -> Idle {
+    loop {
+        // Events first: a response that has come must not be taken for the next request's.
+        while let Some(event) = io.next_event() {
+            io.with_backlog(|backlog, _, now| delivery.on_event(event, backlog, now));
+        }
+        let (action, now) =
+            io.with_backlog(|backlog, ring, now| (delivery.next_action(backlog, ring, now), now));
+        match action {
+            Some(action) => io.act(action),
+            None => {
+                return io.with_backlog(|backlog, ring, _| Idle {
+                    deadline: delivery.deadline(backlog, ring, now),
+                    is_done: delivery.is_done(backlog, ring, now),
+                    now,
+                });
+            }
+        }
+    }
 }
 
 impl Sender {
@@ -44,27 +90,14 @@ impl Sender {
     /// Runs until a stop has delivered what it can. Calls `on_first_stream` when one is up.
     #[inline(never)]
     pub fn run(&self, on_first_stream: impl FnOnce()) {
-        let mut context = Context::from_waker(self.ring.sender.claim());
-        let mut on_first_stream = Some(on_first_stream);
-        let (route, mut stream) = (Route::new(&self.grpc), None::<Stream>);
+        let context = Context::from_waker(self.ring.sender.claim());
+        let route = Route::new(&self.grpc);
+        let mut io = ThreadIo { sender: self, context, route, stream: None, open_error: None };
         let mut delivery = Delivery::new(&self.grpc, Instant::now());
+        let mut on_first_stream = Some(on_first_stream);
         loop {
-            threads::heartbeat();
-            // Events first: a response that has come must not be taken for the next request's.
-            while let Some(event) = stream.as_mut().and_then(|stream| stream.poll(&mut context)) {
-                self.backlog.update(|backlog, now| delivery.on_event(event, backlog, now));
-            }
             self.stop_by.get().inspect(|deadline| delivery.stop_by(**deadline));
-            let (action, now) = self
-                .backlog
-                .update(|backlog, now| (delivery.next_action(backlog, &self.ring, now), now));
-            if let Some(action) = action {
-                if let Err(cause) = act(action, &route, &mut stream) {
-                    let event = Event::Ended(End::Failed(cause));
-                    self.backlog.update(|backlog, now| delivery.on_event(event, backlog, now));
-                }
-                continue;
-            }
+            let Idle { now, deadline, is_done } = run_until_idle(&mut delivery, &mut io);
 
             for (level, line) in delivery.take_lines(now) {
                 log::log!(level, "{line}");
@@ -75,27 +108,35 @@ impl Sender {
                 status.trouble.as_ref().map(|trouble| threads::busy("waiting:", trouble));
             *lock(&self.status) = status;
             first.into_iter().for_each(|notify| notify());
-            let (is_done, deadline) = self.backlog.read(|backlog| {
-                (
-                    delivery.is_done(backlog, &self.ring, now),
-                    delivery.deadline(backlog, &self.ring, now),
-                )
-            });
             if is_done {
                 return;
             }
-            let next_poll = stream.as_ref().and_then(|stream| stream.next_poll(now));
+            let next_poll = io.stream.as_ref().and_then(|stream| stream.next_poll(now));
             threads::park_until(deadline.into_iter().chain(next_poll).min());
         }
     }
 }
 
-fn act(action: Action, route: &Route, stream: &mut Option<Stream>) -> Result<(), String> {
-    match (action, stream.as_mut()) {
-        (Action::Open, _) => *stream = Some(route.open()?),
-        (Action::Send(request), Some(stream)) => stream.send(request),
-        (Action::HalfClose, Some(stream)) => stream.half_close(),
-        _ => *stream = None,
+impl SenderIo for ThreadIo<'_> {
+    fn next_event(&mut self) -> Option<Event> {
+        threads::heartbeat();
+        let failure = self.open_error.take().map(|cause| Event::Ended(End::Failed(cause)));
+        failure.or_else(|| self.stream.as_mut()?.poll(&mut self.context))
     }
-    Ok(())
+
+    fn act(&mut self, action: Action) {
+        match (action, self.stream.as_mut()) {
+            (Action::Open, _) => match self.route.open() {
+                Ok(stream) => self.stream = Some(stream),
+                Err(cause) => self.open_error = Some(cause),
+            },
+            (Action::Send(request), Some(stream)) => stream.send(request),
+            (Action::HalfClose, Some(stream)) => stream.half_close(),
+            _ => self.stream = None,
+        }
+    }
+
+    fn with_backlog<T>(&mut self, change: impl FnOnce(&mut Backlog, &Ring, Instant) -> T) -> T {
+        self.sender.backlog.update(|backlog, now| change(backlog, &self.sender.ring, now))
+    }
 }

@@ -9,7 +9,7 @@ use crate::backlog::spool::Job;
 use crate::backlog::{Backlog, Lane, LastRun, MEMORY_BYTES};
 use crate::config::Config;
 use crate::ring::Ring;
-use crate::send::{self, Delivery};
+use crate::send::{self, Action, Delivery, Event, Idle, SenderIo};
 use crate::status::{BacklogStatus, SampleCounts};
 use crate::testing::{Wakes, clock_at, secs, trace};
 
@@ -29,6 +29,27 @@ pub struct Pipeline {
     deadline: Option<Instant>,
     is_sending: bool,
     max_memory_bytes: usize,
+}
+
+struct VirtualIo<'a> {
+    core: &'a mut Core,
+    backlog: &'a mut Backlog,
+    ring: &'a Ring,
+    now: Instant,
+}
+
+impl SenderIo for VirtualIo<'_> {
+    fn next_event(&mut self) -> Option<Event> {
+        self.core.take_event(self.now).inspect(|event| trace(self.now, format_args!("{event:?}")))
+    }
+
+    fn act(&mut self, action: Action) {
+        self.core.act(action, self.now);
+    }
+
+    fn with_backlog<T>(&mut self, change: impl FnOnce(&mut Backlog, &Ring, Instant) -> T) -> T {
+        change(self.backlog, self.ring, self.now)
+    }
 }
 
 impl Pipeline {
@@ -79,28 +100,13 @@ impl Pipeline {
                 is_awake = true;
             }
         }
-        while self.is_sending {
-            if let Some(event) = core.take_event(now) {
-                trace(now, format_args!("{event:?}"));
-                self.delivery.on_event(event, &mut self.backlog, now);
-                is_awake = true;
-            } else if !is_awake {
-                break;
-            } else if let Some(action) =
-                self.delivery.next_action(&mut self.backlog, &self.ring, now)
-            {
-                core.act(action, now);
-            } else {
-                self.start_jobs(now);
-                self.log.extend(self.delivery.take_lines(now).into_iter().map(|(_, line)| line));
-                self.is_sending = !self.delivery.is_done(&self.backlog, &self.ring, now);
-                self.deadline = self
-                    .delivery
-                    .deadline(&self.backlog, &self.ring, now)
-                    .filter(|_| self.is_sending);
-                assert!(self.deadline.is_none_or(|deadline| now < deadline), "the sender spins");
-                break;
-            }
+        is_awake |= core.next_event_time().is_some_and(|time| time <= now);
+        if self.is_sending && is_awake {
+            let mut io = VirtualIo { core, backlog: &mut self.backlog, ring: &self.ring, now };
+            let Idle { deadline, is_done, .. } = send::run_until_idle(&mut self.delivery, &mut io);
+            assert!(deadline.is_none_or(|deadline| now < deadline), "the sender spins");
+            (self.is_sending, self.deadline) = (!is_done, deadline.filter(|_| !is_done));
+            self.log.extend(self.delivery.take_lines(now).into_iter().map(|(_, line)| line));
             self.start_jobs(now);
         }
         self.check_safety(now);
