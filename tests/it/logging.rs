@@ -184,7 +184,8 @@ fn a_log_or_a_stderr_that_cannot_be_written_stops_neither_polling_nor_health() {
     ];
     for_each_case(harms, |harm| {
         let (core, device) = (Core::start(), Device::counting());
-        let site = Site::new(&core, [&device]);
+        // Health would rightly report a spool on the full disk.
+        let site = Site::new(&core, [&device]).with("spool.mode", "never");
         let process = Process::spawn_with(site.command_after("trap '' XFSZ"), |command| {
             command.stderr(closed_pipe());
         });
