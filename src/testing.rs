@@ -69,9 +69,9 @@ pub fn for_each_seed(seeds: u64, check: impl Fn(&mut fastrand::Rng)) {
         }
     }
 
-    let number = |name| std::env::var(name).ok().map(|text| text.parse::<u64>().unwrap());
-    let all = 0..number("HSP_SEEDS").unwrap_or(seeds);
-    for seed in number("HSP_SEED").map_or(all, |seed| seed..seed + 1) {
+    let number = |name| std::env::var(name).ok().map(|text| text.parse::<f64>().unwrap());
+    let all = 0..(seeds as f64 * number("HSP_SEEDS_FACTOR").unwrap_or(1.0)).ceil() as u64;
+    for seed in number("HSP_SEED").map_or(all, |seed| seed as u64..seed as u64 + 1) {
         let _running = Running(seed);
         check(&mut fastrand::Rng::with_seed(seed));
     }

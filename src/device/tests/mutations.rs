@@ -188,7 +188,7 @@ fn a_reply_with_one_fault_gives_the_original_body_or_nothing() {
     });
 }
 
-/// With `HSP_SEEDS`, this is the fuzz test.
+/// With `HSP_SEEDS_FACTOR`, this is the fuzz test.
 ///
 /// Verifies: Norm-3
 #[test]
