@@ -82,6 +82,7 @@ impl Fetcher {
         let result = raw.and_then(|raw| reader.finish(raw));
 
         (self.input, *timeout) = (reader.input, reader.timeout);
+        self.input.clear();
         let reusable = matches!(result, Ok((_, true))).then_some(reader.stream);
         let body = result.map(|(body, _)| body);
         let attempt = Attempt {

@@ -3,7 +3,7 @@
 use std::io;
 use std::ops::Range;
 
-/// The buffer starts small, and doubles whenever a read fills it.
+/// A worker keeps this much. Once a read fills it, the reply gets the large buffer.
 const FIRST_BYTES: usize = 8 * 1024;
 const MAX_BYTES: usize = 2 * super::MAX_HEAD_BYTES;
 
@@ -16,7 +16,11 @@ pub struct Input {
 }
 
 impl Input {
+    /// Gives a large buffer back, so that a worker does not hold one while it waits for a device.
     pub fn clear(&mut self) {
+        if self.bytes.len() > FIRST_BYTES {
+            self.bytes = Vec::new();
+        }
         (self.unread, self.searched) = (0..0, 0);
     }
 
@@ -42,7 +46,7 @@ impl Input {
         receive: impl FnOnce(&mut [u8]) -> io::Result<usize>,
     ) -> io::Result<usize> {
         if self.unread.end == self.bytes.len() {
-            self.bytes.resize((self.bytes.len() * 2).clamp(FIRST_BYTES, MAX_BYTES), 0);
+            self.bytes.resize(if self.bytes.is_empty() { FIRST_BYTES } else { MAX_BYTES }, 0);
         }
         if self.unread.start > 0 {
             self.bytes.copy_within(self.unread.clone(), 0);

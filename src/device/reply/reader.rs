@@ -42,10 +42,9 @@ impl Reader {
     pub fn new(
         stream: Box<dyn Stream>,
         timeout: Timeout,
-        mut input: Input,
+        input: Input,
         max_body_bytes: usize,
     ) -> Self {
-        input.clear();
         Self {
             stream,
             timeout,
