@@ -13,11 +13,11 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 @pytest.fixture
-def report(capsys: pytest.CaptureFixture[str]) -> Callable[..., None]:
+def report(capfd: pytest.CaptureFixture[str]) -> Callable[..., None]:
     """Prints measured figures, whether the test goes on to pass or to fail."""
 
     def print_figures(**figures: object) -> None:
-        with capsys.disabled():
+        with capfd.disabled():
             print()
             for name, value in figures.items():
                 shown = f"{value:.3f}" if isinstance(value, float) else value
