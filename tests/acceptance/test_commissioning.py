@@ -13,7 +13,7 @@ def test_a_list_is_checked_probed_started_and_extended(rig, report, tmp_path):
     fleet, core = rig.fleet(devices(1080, Reply())), rig.core()
     dead = [f"http://{LOCALHOST}:{claim_port()}/" for _ in range(20)]
     urls = fleet.urls[:980] + dead
-    mistakes = [f"ftp://{LOCALHOST}/", f"http://{LOCALHOST}:99999/", urls[0]]
+    mistakes = [f"ftp://{LOCALHOST}/", f"http://{LOCALHOST}:99999/", "http://127.0.0.010/"]
     listing = tmp_path / "devices.txt"
     hsp = Hsp(tmp_path / "hsp", [], core.port, http_polling={"endpoints_file": str(listing)})
 

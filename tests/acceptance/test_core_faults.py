@@ -45,7 +45,7 @@ def test_hsp_waits_for_the_core_and_is_back_at_the_next_try_after_any_outage(rig
 
 
 def faults(hsp, core, relay):
-    """Functions, each of which makes HSP lose a stream and then leaves a sound Core."""
+    """Functions, each of which makes a request or a stream fail and then leaves a sound Core."""
 
     def restart(options=None, *, has_method=True, grace_seconds=None):
         core.stop(grace_seconds)
@@ -95,7 +95,11 @@ def test_nothing_is_lost_through_20_mixed_faults_of_the_core(rig, report):
     for inject in (2 * faults(hsp, core, relay))[:20]:
         streams = core.streams
         inject()
-        hsp.wait_for(lambda before=streams: core.streams > before, "a new stream", seconds=60)
+        # A refusal by code costs no stream.
+        if core.next_fault is Fault.REFUSE:
+            hsp.wait_for(lambda: core.next_fault is None, "the refusal")
+        else:
+            hsp.wait_for(lambda before=streams: core.streams > before, "a new stream", seconds=60)
         hsp.wait_for_samples("delivered", hsp.samples("collected") + 2000, seconds=60)
     pipeline.finish()
 

@@ -89,8 +89,8 @@ def test_an_outage_of_five_minutes_leaves_no_gap(rig, report, sync_seconds):
     """
     fleet, sink = rig.fleet(devices(1000, UNIQUE)), rig.enter_context(Sink(rig.directory / "sink"))
     hsp = rig.hsp(fleet.urls, sink.port)
-    strace = sync_seconds and slow_down_syncs(rig, hsp, sync_seconds)
     hsp.wait_for_samples("delivered", 1000)
+    strace = sync_seconds and slow_down_syncs(rig, hsp, sync_seconds)
     before = observe(5)
     sink.stop()
     observe(300)
