@@ -30,6 +30,9 @@ def test_1000_https_devices_are_polled_every_second_with_one_handshake_each(rig,
     ca = Authority(tmp_path / "ca")
     fleet = Fleet(tmp_path / "nginx", devices(1000, UNIQUE), authority=ca)
     pipeline = start(rig, fleet, tls={"ca_file": str(ca.certificate)})
+    # One nginx needs seconds for the handshakes that 1000 devices would do side by side.
+    pipeline.hsp.wait_for_health(endpoints_succeeded_last_30s=1000)
+    observe(1)
     window = observe(30)
     observe(1)
     pipeline.finish()
