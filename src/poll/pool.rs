@@ -62,12 +62,7 @@ impl Pool {
         let (mut started, final_size) = (Vec::new(), Arc::new(OnceLock::new()));
         let result = (*size..wanted + SPARE_THREADS).try_for_each(|index| {
             let (workers, work, size) = (self.workers.clone(), work.clone(), final_size.clone());
-            let run = move || {
-                thread::park();
-                if index < *size.wait() {
-                    run_worker(index, &workers, &*work);
-                }
-            };
+            let run = move || run_worker(index, &size, &workers, &*work);
             threads::spawn(&format!("poll-{index}"), run).map(|thread| started.push(thread))
         });
         let total = *size + started.len();
@@ -116,7 +111,12 @@ impl Workers {
 }
 
 #[inline(never)]
-fn run_worker(index: usize, workers: &Mutex<Workers>, work: &impl Work) {
+fn run_worker(index: usize, size: &OnceLock<usize>, workers: &Mutex<Workers>, work: &impl Work) {
+    // Until its first job, or until the pool has found that it is one too many.
+    thread::park();
+    if index >= *size.wait() {
+        return;
+    }
     os::stop_preempting();
     // `None` until the first job: most workers of a healthy fleet never get one.
     let mut buffers = None;
