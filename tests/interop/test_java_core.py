@@ -48,8 +48,11 @@ def test_an_acknowledgement_counts_although_an_error_follows_at_once(rig):
     """Verifies: FR-30, US-2"""
     core = rig.java_core(behaviour="answer_then_fail")
     settings = QUICK | {"reconnect_delay_seconds": 0.1}
-    _, hsp, _ = pipeline = rig.pipeline_to(core, devices(20, UNIQUE), grpc=settings)
+    fleet, hsp, _ = pipeline = rig.pipeline_to(core, devices(20, UNIQUE), grpc=settings)
     hsp.wait_for(lambda: hsp.health()["grpc"]["requests_delivered"] >= 5, "five requests")
+    # A stop between two streams would leave its last samples in the spool.
+    fleet.stop()
+    hsp.wait_for_samples("delivered", len(fleet.served()))
 
     pipeline.finish_exactly_once()
 
