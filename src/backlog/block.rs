@@ -93,7 +93,7 @@ impl Block {
 
     /// `head`, then these messages as an array.
     pub fn copy(&self, numbers: &Range<u64>, head: &[u8]) -> Vec<u8> {
-        array(head, self.joined(numbers))
+        request_bytes(head, self.joined(numbers))
     }
 
     /// Moves into `other` if that has been used much further, and returns the buffer that is left.
@@ -123,6 +123,7 @@ impl Block {
     }
 }
 
-pub fn array(head: &[u8], messages: &[u8]) -> Vec<u8> {
+/// `head`, then `messages` in brackets.
+pub fn request_bytes(head: &[u8], messages: &[u8]) -> Vec<u8> {
     [head, b"[", messages, b"]"].concat()
 }

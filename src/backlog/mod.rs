@@ -26,6 +26,7 @@ use crate::config::SpoolMode;
 use crate::message;
 use crate::ring::Ring;
 use crate::status::{BacklogStatus, SampleCounts, SpoolStatus};
+pub use block::request_bytes;
 pub use memory::Layout;
 use notice::{Notice, NoticeLog};
 pub use open::{LastRun, Settings};

@@ -8,7 +8,7 @@ use log::Level;
 use super::in_flight::{Content, InFlight, Sent};
 use super::refusals::{Finding, Plan, Refusals};
 use super::request_size::{Change, RequestSize};
-use crate::backlog::{Backlog, Layout, Limit, Settings};
+use crate::backlog::{Backlog, Layout, Limit, Settings, request_bytes};
 use crate::config::{Config, Grpc};
 use crate::logging::LogThrottle;
 use crate::status::Traffic;
@@ -153,7 +153,7 @@ impl Requests {
             return (!self.acknowledgements).then_some(Next::HalfClose);
         }
         let head = self.envelope.head(message.len() + "[]".len());
-        let request = [&head[..], b"[", message, b"]"].concat();
+        let request = request_bytes(&head, message);
         self.is_test = true;
         self.traffic.requests_resent += 1;
         self.in_flight.push(Content::Retry(id, message::describe(message)), request.len());
