@@ -10,8 +10,6 @@ use super::{Backlog, Lane, LastRun, Settings};
 use crate::text;
 use crate::threads::{self, lock};
 
-const LANES: [Lane; 2] = [Lane::Files, Lane::Sync];
-
 pub struct SharedBacklog {
     /// Never held while the disk is called.
     state: Mutex<Backlog>,
@@ -30,7 +28,7 @@ impl SharedBacklog {
             format!("cannot use the spool {path}: {cause}; set spool.directory, or spool.mode to \"never\"")
         })?;
         let state = Mutex::new(backlog);
-        let jobs = LANES.map(|_| crossbeam_channel::bounded(1));
+        let jobs = Lane::ALL.map(|_| crossbeam_channel::bounded(1));
         Ok((Self { state, directory, jobs }, last_run))
     }
 
@@ -43,7 +41,7 @@ impl SharedBacklog {
         let backlog = &mut *lock(&self.state);
         let now = Instant::now();
         let result = change(backlog, now);
-        for lane in LANES {
+        for lane in Lane::ALL {
             if let Some(job) = backlog.next_job(lane, now) {
                 self.jobs[lane as usize].0.try_send(job).expect("an idle lane has no job");
             }

@@ -13,8 +13,6 @@ use crate::send::{self, Action, Delivery, Event, Idle, SenderIo};
 use crate::status::{BacklogStatus, SampleCounts};
 use crate::testing::{Wakes, clock_at, secs, trace};
 
-const LANES: [Lane; 2] = [Lane::Files, Lane::Sync];
-
 pub struct Pipeline {
     pub ring: Ring,
     pub backlog: Backlog,
@@ -90,7 +88,7 @@ impl Pipeline {
     pub fn run(&mut self, core: &mut Core, now: Instant) {
         let mut is_awake =
             self.wakeup.take() || self.deadline.is_some_and(|deadline| deadline <= now);
-        for lane in LANES {
+        for lane in Lane::ALL {
             if let Some((_, job)) = self.jobs[lane as usize].take_if(|(time, _)| *time <= now) {
                 let name = job.to_string();
                 let result = job.run(&*self.disk, clock_at(now));
@@ -131,7 +129,7 @@ impl Pipeline {
 
     fn start_jobs(&mut self, now: Instant) {
         let faults = self.disk.state().faults;
-        for (lane, delay) in LANES.into_iter().zip([faults.file_delay, faults.sync_delay]) {
+        for (lane, delay) in Lane::ALL.into_iter().zip([faults.file_delay, faults.sync_delay]) {
             if let Some(job) = self.backlog.next_job(lane, now) {
                 assert!(
                     self.jobs[lane as usize].replace((now + secs(delay + 0.001), job)).is_none()

@@ -41,6 +41,10 @@ pub enum Lane {
     Sync,
 }
 
+impl Lane {
+    pub const ALL: [Self; 2] = [Self::Files, Self::Sync];
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Phase {
     Running,
