@@ -6,19 +6,16 @@
 use std::io;
 use std::sync::{Arc, Mutex, OnceLock};
 use std::thread::{self, Thread};
-use std::time::{Duration, Instant};
 
 use crate::os;
 use crate::threads::{self, lock};
 
 /// Left for gRPC, the resolver and the service's other threads.
 pub const SPARE_THREADS: usize = 64;
-/// After hung devices have kept every worker busy, their buffers are freed this much later.
-const FREE_MEMORY_AFTER: Duration = Duration::from_secs(5);
 
 /// What the workers do.
 pub trait Work: Send + Sync + 'static {
-    /// What a worker keeps between jobs, and frees when it stays idle.
+    /// What a worker keeps between jobs.
     type Buffers: Default;
 
     fn has_job(&self) -> bool;
@@ -118,19 +115,9 @@ fn run_worker(index: usize, size: &OnceLock<usize>, workers: &Mutex<Workers>, wo
         return;
     }
     os::stop_preempting();
-    // `None` until the first job: most workers of a healthy fleet never get one.
-    let mut buffers = None;
-    let mut free_at = Instant::now();
+    let mut buffers = Default::default();
     loop {
-        if !lock(workers).rest(index, work) {
-            work.run_jobs(buffers.get_or_insert_default());
-            free_at = Instant::now() + FREE_MEMORY_AFTER;
-        } else if buffers.is_none() {
-            thread::park();
-        } else if Instant::now() < free_at {
-            threads::park_until(Some(free_at));
-        } else {
-            buffers = None;
-        }
+        let is_idle = lock(workers).rest(index, work);
+        if is_idle { thread::park() } else { work.run_jobs(&mut buffers) }
     }
 }
