@@ -6,7 +6,6 @@ use crate::config::Endpoint;
 
 /// Polls that share a slot share one wake-up, which costs more than the request does.
 const LONGEST_SLOT: Duration = Duration::from_millis(100);
-const SHORTEST_SLOT: Duration = Duration::from_millis(5);
 /// One worker gets through this many before the last of them is noticeably late.
 const POLLS_PER_SLOT: f64 = 100.0;
 /// Up to this interval an even load matters more than a phase that survives an edit of the list.
@@ -37,8 +36,7 @@ pub struct Rank {
 
 impl Grid {
     pub fn new(endpoint: &Endpoint, rank: Rank, polls_per_second: f64, anchor: Anchor) -> Self {
-        let slot = Duration::from_secs_f64(POLLS_PER_SLOT / polls_per_second)
-            .clamp(SHORTEST_SLOT, LONGEST_SLOT);
+        let slot = Duration::from_secs_f64(POLLS_PER_SLOT / polls_per_second).min(LONGEST_SLOT);
         let interval = endpoint.interval.as_nanos();
         let slots = interval.div_ceil(slot.as_nanos());
         let own_slot = if endpoint.interval <= SPREAD_EVENLY_UP_TO {
