@@ -42,6 +42,8 @@ def _print_overload(ceiling: int, seconds: float) -> None:
     load = _load(2 * ceiling)
     with serving(load) as fleet:
         with polling(fleet, load, {}) as (hsp, sink):
+            # A busy nginx takes seconds to accept all the connections.
+            hsp.wait_for_health(endpoints_pending=0)
             hsp.wait_for_samples("delivered", 2 * ceiling)
             window = observe(seconds)
             health = hsp.health()
