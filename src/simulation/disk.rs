@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::io::{self, Cursor, ErrorKind, Read};
 use std::ops::Range;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use fastrand::Rng;
@@ -31,6 +32,8 @@ pub struct State {
     pub appended_bytes: usize,
     pub synced_bytes: usize,
     pub failed_syncs: usize,
+    pub overwrites: usize,
+    read_bytes: Arc<AtomicUsize>,
     names: BTreeMap<String, usize>,
     /// What a power cut would leave of them.
     synced_names: BTreeMap<String, usize>,
@@ -58,9 +61,22 @@ impl AsRef<[u8]> for Shared {
     }
 }
 
+struct Counted(Cursor<Shared>, Arc<AtomicUsize>);
+
+impl Read for Counted {
+    fn read(&mut self, room: &mut [u8]) -> io::Result<usize> {
+        self.0.read(room).inspect(|len| _ = self.1.fetch_add(*len, Ordering::Relaxed))
+    }
+}
+
 impl MemoryDisk {
     pub fn state(&self) -> MutexGuard<'_, State> {
         self.0.lock().unwrap()
+    }
+
+    /// Since the last call.
+    pub fn take_read_bytes(&self) -> usize {
+        self.state().read_bytes.swap(0, Ordering::Relaxed)
     }
 
     /// The files that hold samples, oldest first.
@@ -160,6 +176,7 @@ impl Disk for MemoryDisk {
         let mut state = self.state();
         let mut file = Cursor::new(Shared(state.file(name)?.bytes.clone()));
         file.set_position(offset);
+        let file = Counted(file, state.read_bytes.clone());
         state
             .faults
             .read_error
@@ -184,6 +201,7 @@ impl Disk for MemoryDisk {
         state.allow_writing(!state.names.contains_key(name))?;
         let _ = state.create(name, File { synced_bytes: Some(Arc::default()), ..File::default() });
         state.file(name)?.bytes = bytes.to_vec().into();
+        state.overwrites += 1;
         Ok(())
     }
 

@@ -1,12 +1,14 @@
 //! Which directories the spool accepts.
 
 use std::fs::{self, Permissions};
+use std::io::{self, ErrorKind};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use serde_json::json;
 
 use crate::backlog::SharedBacklog;
+use crate::backlog::spool::aside::{self, Orders};
 use crate::backlog::spool::{Directory, Disk, format};
 use crate::send::backlog_settings;
 use crate::testing::{config, scratch_directory};
@@ -96,4 +98,56 @@ fn no_file_is_ever_replaced() {
 
     assert!(disk.rename("a", "b").is_err() && disk.append("b", 0, b"new").is_err());
     assert_eq!(disk.read_start("b", 10).unwrap(), b"b");
+}
+
+#[test]
+fn a_file_is_added_to_written_over_synced_and_deleted() {
+    let directory = scratch_directory();
+    let disk = Directory::new(directory.path());
+    disk.append("a", 0, b"one ").unwrap();
+    disk.append("a", 4, b"two").unwrap();
+    disk.overwrite("a", b"ONE").unwrap();
+    disk.rename("a", "b").unwrap();
+    disk.sync("b").unwrap();
+    assert_eq!(io::read_to_string(disk.open("b", 1).unwrap()).unwrap(), "NE two");
+
+    disk.remove("b").unwrap();
+
+    assert_eq!(disk.sync("b").unwrap_err().kind(), ErrorKind::NotFound);
+}
+
+#[test]
+fn free_space_is_known_before_the_directory_exists() {
+    let parent = scratch_directory();
+    let found = rustix::fs::statvfs(parent.path()).unwrap();
+    let expected = found.f_bavail * found.f_frsize;
+
+    let free = Directory::new(&parent.path().join("not/yet")).free_bytes().unwrap();
+
+    // Other programs use the same file system.
+    assert!((expected / 2..expected * 2).contains(&free), "{free} of {expected}");
+}
+
+#[test]
+fn orders_add_up_and_are_taken_once() {
+    let directory = scratch_directory();
+    let disk = Directory::new(directory.path());
+    disk.append(&aside::name(0), 0, b"a").unwrap();
+
+    for (retry, dropped) in [(false, 200), (true, 0), (false, 3)] {
+        Orders { retry, dropped }.leave_in(directory.path()).unwrap();
+    }
+
+    assert_eq!(Orders::take(&disk).unwrap(), Some(Orders { retry: true, dropped: 203 }));
+    assert_eq!(Orders::take(&disk).unwrap(), None);
+}
+
+#[test]
+fn orders_are_not_written_through_a_link() {
+    let directory = scratch_directory();
+    let target = directory.path().join("another file");
+    fs::create_dir(directory.path().join(aside::DIRECTORY)).unwrap();
+    std::os::unix::fs::symlink(&target, directory.path().join("set-aside/orders")).unwrap();
+
+    assert!(Orders::default().leave_in(directory.path()).is_err() && !target.exists());
 }

@@ -120,3 +120,34 @@ fn a_file_that_cannot_be_deleted_is_named_and_is_not_sent_again() {
     assert_eq!(super::deliver_after_a_restart(&mut bench), [0; 0]);
     assert_eq!(bench.disk.list("").unwrap().len(), 1, "only the ledger");
 }
+
+/// Verifies: NFR-8
+#[test]
+fn a_slow_write_shows_in_health_from_500_ms_on_and_for_5_s_after_its_end() {
+    let mut bench = Bench::in_outage(json!({ "spool.mode": "on_outage" }));
+    bench.wait(1.0);
+    bench.fetch(1, 100);
+    bench.wait(1.9);
+    // The write begins at 3 s.
+    bench.disk.state().faults.file_delay = 0.999;
+    bench.wait(0.2);
+    bench.disk.state().faults.file_delay = 0.0;
+
+    let is_slow = [3.499, 3.5, 8.999, 9.0].map(|time| {
+        bench.wait(time - bench.seconds());
+        error(&bench).contains("is slow")
+    });
+
+    assert_eq!(is_slow, [false, true, true, false]);
+}
+
+#[test]
+fn a_file_that_gives_errors_is_passed_over_after_four_tries() {
+    let mut bench = stopped_with(3, 100);
+    bench.restart();
+    bench.disk.state().faults.read_error = Some(libc::EIO);
+
+    let dropped = [1.4, 0.2].map(|seconds| (bench.wait(seconds), bench.samples().dropped).1);
+
+    assert_eq!(dropped, [0, 3]);
+}

@@ -165,3 +165,26 @@ fn space_that_an_operator_frees_is_used_within_seconds() {
         assert!(bench.spool().error.is_none() && bench.hsp.backlog.is_written(), "{mode}");
     }
 }
+
+#[test]
+fn an_idle_run_writes_its_ledger_once_per_second_with_always_and_otherwise_not_at_all() {
+    for (mode, writes) in [("always", 10), ("on_outage", 0), ("on_stop", 0)] {
+        let mut bench = Bench::new(json!({ "spool.mode": mode }));
+        bench.wait(1.5);
+        bench.disk.state().overwrites = 0;
+
+        bench.wait(10.0);
+
+        assert_eq!(bench.disk.state().overwrites, writes, "{mode}");
+    }
+}
+
+#[test]
+fn a_file_ends_once_it_has_16_mib() {
+    let mut bench = Bench::in_outage(json!({}));
+
+    bench.poll_for(2.0, 3, 300_000);
+
+    let lens = bench.disk.spool_files().into_iter().map(|name| bench.disk.content(&name).len());
+    assert!(Vec::from_iter(lens.map(|len| len >> 20)) == [16, 6]);
+}
