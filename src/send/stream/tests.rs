@@ -28,6 +28,8 @@ fn only_what_the_core_says_about_a_request_is_a_refusal_and_each_cause_names_its
         (Code::RESOURCE_EXHAUSTED, "too large", false, true, "; see grpc.max_request_bytes"),
         (Code::CANCELLED, &reset(8), false, true, "; see grpc.max_request_bytes"),
         (Code::CANCELLED, &reset(8), true, false, "grace period"),
+        (Code::CANCELLED, "by the Core", true, true, "it answered with an error"),
+        (Code::UNAVAILABLE, "proxy: no upstream", false, false, "(proxy: no upstream)"),
         (Code::INTERNAL, &reset(2), false, false, "grpc_read_timeout"),
         (Code::UNKNOWN, "Stream removed", false, false, "client_max_body_size 0"),
         (Code::UNKNOWN, &http(413), false, false, "client_max_body_size 0"),

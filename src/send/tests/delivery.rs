@@ -384,3 +384,29 @@ fn a_response_that_comes_before_the_end_of_its_write_leaves_nothing_to_wait_for(
 
     assert_eq!([script.next(100.0), script.trouble(100.0)], ["", ""]);
 }
+
+/// Verifies: FR-30
+#[test]
+fn a_stream_that_has_refused_all_there_is_to_try_is_replaced_5_s_after_its_first_refusal() {
+    for stops in [false, true] {
+        let mut script = Script::up(json!({}), "a");
+        for time in [1.0, 2.0] {
+            assert_eq!(script.write(time), "a");
+            script.event(Response(Refused("code 7".into())), time);
+        }
+        let cause = "it refused a request with code 7; see grpc.accepted_codes";
+        assert!(script.trouble(2.0).ends_with(cause));
+        let lines = script.delivery.take_lines(at(2.0));
+        assert_eq!(lines.iter().filter(|(_, line)| line.ends_with(cause)).count(), 1);
+        if stops {
+            script.stop(2.0);
+        }
+
+        let actions = [5.999, 5.999, 6.0, 6.0].map(|time| script.next(time));
+
+        assert_eq!(
+            actions,
+            if stops { ["Close", "", "Open", ""] } else { ["", "", "Close", "Open"] }
+        );
+    }
+}

@@ -1,5 +1,7 @@
 mod delivery;
 mod outage;
 mod refusals;
+mod request_size;
+mod search;
 mod sizes;
 mod unacknowledged;

@@ -67,3 +67,20 @@ fn a_core_with_ever_new_errors_cannot_flood_the_log() {
 
     assert_eq!(lines(&mut outage, 0.0).len(), 1);
 }
+
+#[test]
+fn a_refusal_is_logged_once_per_minute_and_not_during_an_outage() {
+    let mut outage = outage();
+    let mut is_logged = |time, fails| {
+        if fails {
+            outage.note_failure("gone", at(time));
+        }
+        outage.note_refusal("code 7", at(time));
+        lines(&mut outage, time).concat().contains("is there, but code 7")
+    };
+
+    let logged = [(0.0, false), (59.0, false), (60.0, false), (120.0, true)]
+        .map(|(time, fails)| is_logged(time, fails));
+
+    assert_eq!(logged, [true, false, true, false]);
+}

@@ -275,3 +275,20 @@ fn good_samples_between_two_runs_of_refused_ones_are_found_although_no_new_one_c
         assert!(bench.core.missing().iter().eq(&bench.core.refused), "{aborts}");
     }
 }
+
+#[test]
+fn a_retry_that_costs_the_stream_puts_off_the_next_by_a_minute() {
+    for (aborts, resent) in [(false, [2, 2]), (true, [1, 2])] {
+        let mut bench = Bench::new(json!({}));
+        bench.core.refused = [5, 8].into();
+        bench.poll_for(3.0, 1, 100);
+        bench.wait(2.0);
+        let count = |bench: &Bench| bench.hsp.delivery.status(bench.now).traffic.requests_resent;
+        let before = count(&bench);
+        bench.core.aborts = aborts;
+
+        let retries = [110.0, 10.0].map(|seconds| (bench.wait(seconds), count(&bench) - before).1);
+
+        assert_eq!(retries, resent);
+    }
+}
