@@ -47,3 +47,16 @@ fn each_reason_alone_degrades_the_service() {
         assert!(matches!(&snapshot.reasons[..], [reason] if reason.contains(words)), "{words}");
     }
 }
+
+/// Verifies: NFR-8
+#[test]
+fn paused_endpoints_do_not_count_toward_the_share_that_may_fail() {
+    let mut seen = polling();
+    (seen.polls.paused, seen.polls.unfinished, seen.polls.starved) = (1, 0, 0);
+
+    assert_eq!(
+        Snapshot::from(seen).summary(),
+        "degraded, 1000 endpoints, 100 failing; 100 of 999 endpoints are failing, which is over \
+         health.max_failed_percent; see the devices"
+    );
+}

@@ -100,3 +100,105 @@ fn the_backlog_can_pause_an_endpoint_and_resume_it() {
     bench.0.pause_for([].into(), "", at(2.0));
     assert_eq!(bench.run_well(2.0, 3.0), "a@2 b@2.5");
 }
+
+/// Verifies: NFR-8
+#[test]
+fn a_running_poll_is_starved_if_it_lost_half_of_its_time_before_it_started_and_was_not_held() {
+    for (start, is_held, tick, starved) in [
+        (0.501, false, 1.0, 1),
+        (0.5, false, 1.0, 0),
+        (0.501, true, 1.0, 0),
+        (0.75, false, 1.749, 1),
+        (0.75, false, 1.75, 0),
+    ] {
+        let mut bench = Bench::new("a", json!({}));
+        let [job] = bench.queue(0.0, is_held).try_into().unwrap();
+        let _running = bench.start(job, start);
+
+        bench.queue(tick, false);
+
+        assert_eq!(bench.status(tick).starved, starved, "{start} {is_held} {tick}");
+    }
+}
+
+/// Verifies: NFR-8
+#[test]
+fn an_idle_endpoint_is_starved_if_a_late_scheduler_or_a_late_start_has_cost_it_a_tick() {
+    for (interval, start, tick, starved) in
+        [(1.0, 0.0, 1.999, 0), (1.0, 0.6, 1.0, 1), (0.25, 0.0, 0.499, 0), (0.25, 0.0, 0.5, 1)]
+    {
+        let mut bench = Bench::new(
+            "a",
+            json!({
+                "http_polling.interval_seconds": interval,
+                "http_polling.rate_limiting.requests_per_second": 1.0 / interval,
+            }),
+        );
+        let running = bench.start_due(start);
+        bench.finish(running, GOOD, start);
+
+        bench.queue(tick, false);
+
+        assert_eq!(bench.status(tick).starved, starved, "{interval} {start} {tick}");
+    }
+}
+
+/// Verifies: NFR-8
+#[test]
+fn health_names_each_endpoint_and_can_count_one_group() {
+    let endpoints = json!([{ "url": "http://a", "name": "press", "group": "hall" }, "http://b"]);
+    let polling = config(json!({ "http_polling.endpoints": endpoints })).polling;
+    let bench = Bench(Schedule::new(&polling, at(0.0), UNIX_EPOCH));
+
+    let first = bench.first(0.0);
+    assert_eq!(
+        (&*first.url, first.name.as_deref(), first.group.as_deref()),
+        ("http://a", Some("press"), Some("hall"))
+    );
+    let count = |group| bench.0.status_of(group, at(0.0)).endpoints;
+    assert_eq!([None, Some("hall"), Some("yard")].map(count), [2, 1, 0]);
+}
+
+#[test]
+fn a_pause_ends_failures_and_keeps_the_last_success() {
+    let mut bench = Bench::new("a", json!({}));
+    bench.run(0.0, 2.0, |time| if time == 0.0 { GOOD } else { super::refused() });
+
+    bench.0.pause_for(["http://a".to_owned()].into(), "refused", at(2.0));
+    bench.0.pause_for([].into(), "", at(3.0));
+
+    let entry = bench.first(3.0);
+    assert_eq!(
+        (entry.state, entry.consecutive_failures, entry.last_error, entry.last_size_bytes),
+        (EndpointState::Pending, 0, None, Some(5))
+    );
+    assert_eq!(bench.status(3.0).succeeded_recently, 1);
+}
+
+#[test]
+fn a_pause_calls_off_a_poll_that_waits_for_its_device() {
+    let mut bench = Bench::new("a/1 a/2", json!({}));
+    let running = bench.start_due(0.0);
+    bench.queue(0.5, false);
+
+    bench.0.pause_for(["http://a/2".to_owned()].into(), "refused", at(0.6));
+    bench.finish(running, GOOD, 0.7);
+    bench.0.pause_for([].into(), "", at(0.8));
+
+    assert_eq!(bench.run_well(0.8, 2.0), "a/1@1 a/2@1.5");
+}
+
+#[test]
+fn a_job_expects_the_shorter_of_the_last_two_polls() {
+    let mut bench = Bench::new("a", json!({}));
+
+    let expected =
+        [(0.0, 0.3), (1.0, 0.1), (2.0, 0.2), (3.0, 0.4), (4.0, 0.0)].map(|(time, takes)| {
+            let running = bench.start_due(time);
+            let expected = running.job.took_before;
+            bench.finish(running, GOOD, time + takes);
+            expected
+        });
+
+    assert_eq!(expected, [0.0, 0.3, 0.1, 0.1, 0.2].map(secs));
+}
