@@ -118,6 +118,19 @@ fn the_sender_is_woken_again_for_the_bytes_that_come_after_it_has_emptied_the_ri
 }
 
 #[test]
+fn bytes_that_were_taken_do_not_count_toward_waking_the_sender() {
+    let ring = ring(300, true);
+    let sender = Wakes::of(&ring.sender);
+    ring.push(sample(vec![0; 1000], at(0.0)));
+    ring.pop();
+
+    let wakes = [WAKE_BYTES - 1, 1]
+        .map(|size| (ring.push(sample(vec![0; size], at(0.0))), sender.take()).1);
+
+    assert_eq!(wakes, [false, true]);
+}
+
+#[test]
 fn a_passing_hold_and_the_highest_fill_are_each_told_once() {
     let ring = filled(10, true, 12);
     assert_eq!(
@@ -139,7 +152,9 @@ fn mcdc_it_is_finished_once_closed_and_empty_and_closing_lets_the_waiting_in() {
     let ring = filled(2, true, 5);
     let sender = Wakes::of(&ring.sender);
 
+    assert!(!ring.is_closed());
     ring.close();
+    assert!(ring.is_closed());
     ring.push(sample("too late", at(9.0)));
 
     assert_eq!((sender.take(), ring.is_finished(), counts(&ring)), (true, false, [5, 5, 0]));

@@ -41,6 +41,49 @@ fn quick_devices_share_a_few_workers_and_slow_or_hanging_ones_soon_have_one_each
     assert!(slot(0.0001, 30.0).1 <= 20);
 }
 
+/// Jobs that took no time before.
+fn quick(jobs: usize) -> NewJobs {
+    let mut added = NewJobs::default();
+    (0..jobs).for_each(|_| added.count(secs(0.0)));
+    added
+}
+
+#[test]
+fn a_queue_that_moves_gets_no_more_workers_and_one_that_stands_still_gets_one_per_job() {
+    // 60 jobs, and 41 more before the check. Two of them have gone to the workers that were woken.
+    for (left, woken) in [(0, 0..=0), (49, 0..=0), (75, 40..=60), (99, 99..=99)] {
+        let mut policy = WakePolicy::default();
+        assert_eq!(policy.workers_to_wake(at(0.0), 60, quick(60)), 1);
+        let check = policy.next_check().unwrap();
+        let earlier = check - secs(0.001);
+        assert_eq!(policy.workers_to_wake(earlier, 59, quick(0)), 0);
+        assert_eq!(policy.workers_to_wake(earlier, 100, quick(41)), 1);
+        assert_eq!(policy.next_check(), Some(check), "new jobs do not put the check off");
+
+        assert!(woken.contains(&policy.workers_to_wake(check, left, quick(0))), "{left}");
+
+        assert_eq!(policy.next_check() > Some(check), left > 0);
+    }
+}
+
+#[test]
+fn a_queue_that_was_held_gets_a_worker_at_once() {
+    let mut policy = WakePolicy::default();
+    policy.workers_to_wake(at(0.0), 10, quick(10));
+    policy.stop_checking();
+    assert_eq!(policy.next_check(), None);
+
+    assert_eq!(policy.workers_to_wake(at(5.0), 10, quick(0)), 1);
+}
+
+#[test]
+fn jobs_that_are_known_to_take_time_get_their_workers_at_once() {
+    let mut added = NewJobs::default();
+    (0..100).for_each(|_| added.count(secs(0.05)));
+
+    assert_eq!(WakePolicy::default().workers_to_wake(at(0.0), 100, added), 100);
+}
+
 /// Verifies: Arch-5, Norm-3
 #[test]
 fn a_panic_in_a_poll_is_a_failed_attempt_and_the_worker_goes_on() {
