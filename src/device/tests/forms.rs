@@ -298,6 +298,7 @@ fn compressed_bodies_are_decoded_and_labels_that_name_no_encoding_are_ignored() 
 fn an_empty_body_needs_no_decoding() {
     for (reply, reused) in [
         ("HTTP/1.1 204 No Content\r\nContent-Encoding: br\r\n\r\n", true),
+        ("HTTP/1.1 204 No Content\r\nContent-Length: 0\r\n\r\n", true),
         ("HTTP/1.1 204 No Content\r\nContent-Length: 5\r\n\r\n", false),
         ("HTTP/1.1 204 No Content\r\nTransfer-Encoding: chunked\r\n\r\n", false),
         (&ok("Content-Encoding: br\r\nContent-Length: 0", ""), true),

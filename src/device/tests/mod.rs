@@ -1,5 +1,6 @@
 mod connection;
 mod forms;
+mod limits;
 mod mutations;
 mod script;
 mod timeout;
