@@ -124,3 +124,18 @@ fn a_mistake_that_many_entries_repeat_is_reported_once() {
          (130 times: also [1], [2], [3], [4] and 125 more)"
     );
 }
+
+#[test]
+fn labels_and_the_urls_spelling_are_no_settings() {
+    let endpoint = |entry| {
+        let config = config(json!({ "http_polling.endpoints": [entry] }));
+        config.polling.endpoints[0].clone()
+    };
+    let plain = endpoint(json!("http://a/"));
+
+    assert!(
+        plain
+            .has_settings_of(&endpoint(json!({ "url": "http://A:80", "name": "n", "group": "g" })))
+    );
+    assert!(!plain.has_settings_of(&endpoint(json!({ "url": "http://a/", "keep_alive": false }))));
+}

@@ -213,3 +213,45 @@ fn a_shared_limit_slows_only_the_frequent_endpoints_and_only_as_far_as_it_must()
         );
     }
 }
+
+/// Verifies: FR-28
+#[test]
+fn a_value_of_the_wrong_form_is_refused_once_and_for_its_form() {
+    for (key, values, allowed) in [
+        ("grpc.method", json!(["/a", "a/b", "//b", "/a/", "/a b/c"]), "/package.Service/Method"),
+        ("grpc.receiver_id", json!([1.5, true, [1]]), "a whole number or a string"),
+        ("grpc.accepted_codes", json!([[], 0]), "one or more codes"),
+    ] {
+        for value in values.as_array().unwrap() {
+            let problems = problems(json!({ key: value }));
+
+            assert!(problems.contains(allowed) && problems.lines().count() == 1, "{problems}");
+        }
+    }
+}
+
+#[test]
+fn names_are_not_checked_against_the_built_in_file_if_another_was_meant() {
+    let problems = problems(json!({ "grpc.proto_file": 1, "grpc.data_field": "in_that_file" }));
+
+    assert!(problems.starts_with("grpc.proto_file") && problems.lines().count() == 1, "{problems}");
+}
+
+#[test]
+fn a_whole_number_may_be_written_with_a_point() {
+    let config = config(json!({ "grpc.receiver_id": 7.0, "grpc.accepted_codes": [-200.0] }));
+
+    assert_eq!(config.grpc.envelope().head(0)[1], 7);
+}
+
+#[test]
+fn the_spool_knows_where_another_way_of_starting_would_have_put_it() {
+    let is_listed = |directory: Value, other: &str| {
+        let spool = config(json!({ "spool.directory": directory })).spool;
+        spool.other_defaults.contains(&other.into())
+    };
+
+    assert!(is_listed(json!(null), "/var/lib/hsp/hsp-spool"));
+    assert!(is_listed(json!("/data"), "/etc/hsp/hsp-spool"));
+    assert!(!is_listed(json!("/data"), "/var/lib/hsp/hsp-spool"));
+}

@@ -169,3 +169,16 @@ fn https_has_its_own_port_and_a_zone_is_part_of_the_device_but_not_of_the_reques
     let both: Value = json!({ "http_polling.endpoints": ["http://a:443/", "https://a/"] });
     assert_eq!(try_config(both).unwrap().polling.describe(), "2 endpoints on 1 device");
 }
+
+#[test]
+fn a_fingerprint_for_plain_http_is_warned_of() {
+    for (url, tls, warns) in [
+        ("http://a", json!({ "sha256": PIN }), true),
+        ("https://a", json!({ "sha256": PIN }), false),
+        ("http://a", json!({}), false),
+    ] {
+        let config = config(json!({ "http_polling.endpoints": [url], "http_polling.tls": tls }));
+
+        assert_eq!(config.warnings.concat().contains("tls.sha256 has no effect"), warns, "{url}");
+    }
+}
