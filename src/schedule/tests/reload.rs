@@ -205,3 +205,28 @@ fn a_pause_calls_off_a_waiting_or_queued_poll_and_lets_a_running_one_end() {
     assert!(bench.start(queued, 9.6).is_none());
     assert_eq!(bench.run_well(9.6, 20.0), "");
 }
+
+/// Verifies: FR-9, FR-16
+#[test]
+fn a_reload_does_not_poll_a_daily_endpoint_again() {
+    let daily = json!({ "http_polling.interval_seconds": 86_400 });
+    let mut bench = Bench::new("a", daily.clone());
+    assert_eq!(bench.run_well(0.0, 100.0), "a@0");
+
+    bench.reload("a", daily, 100.0);
+
+    assert_eq!(bench.run_well(100.0, 86_401.0), "a@86400");
+}
+
+/// Verifies: FR-9, ADR-8
+#[test]
+fn the_repeat_of_an_attempt_that_began_before_a_reload_keeps_the_rate_limit() {
+    let mut bench = Bench::new("a", json!({}));
+    bench.run(0.0, 1.0, |_| refused());
+    let running = bench.start_due(5.0);
+
+    bench.reload("a", json!({}), 5.1);
+    bench.finish(running, refused(), 5.2);
+
+    assert_eq!(bench.run(5.2, 7.0, |_| refused()), "a@6");
+}
