@@ -1,4 +1,5 @@
 mod delivery;
+mod in_flight;
 mod outage;
 mod refusals;
 mod request_size;
