@@ -86,3 +86,18 @@ fn never_loses_only_what_this_run_has_collected() {
     assert_eq!(bench.stop(), 2);
     assert_eq!(deliver_after_a_restart(&mut bench), [3, 4]);
 }
+
+/// Verifies: ADR-7
+#[test]
+fn time_in_which_the_disk_had_nothing_to_do_does_not_count_against_it() {
+    let mut bench = Bench::in_outage(json!({}));
+    bench.hsp.begin_stop(bench.now);
+    bench.wait(6.0);
+
+    bench.fetch(1, 100);
+    bench.hsp.ring.close();
+
+    assert_eq!(bench.hsp.save(bench.now), None);
+    bench.wait(0.1);
+    assert_eq!(bench.hsp.save(bench.now), Some(0));
+}
