@@ -32,6 +32,8 @@ pub struct State {
     pub appended_bytes: usize,
     pub synced_bytes: usize,
     pub failed_syncs: usize,
+    /// The name of each file or directory that was synced, in order.
+    pub syncs: Vec<String>,
     pub overwrites: usize,
     read_bytes: Arc<AtomicUsize>,
     names: BTreeMap<String, usize>,
@@ -230,6 +232,7 @@ impl Disk for MemoryDisk {
         let state = &mut *self.state();
         let fails = state.faults.fails_syncs;
         state.failed_syncs += usize::from(fails);
+        state.syncs.push(name.to_owned());
         if ["", "set-aside"].contains(&name) {
             if !fails {
                 state.synced_names.retain(|path, _| name_in(name, path).is_none());

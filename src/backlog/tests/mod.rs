@@ -11,6 +11,7 @@ mod status;
 mod stop;
 mod stored;
 mod survey;
+mod syncs;
 
 use std::time::UNIX_EPOCH;
 
