@@ -188,3 +188,15 @@ fn a_file_ends_once_it_has_16_mib() {
     let lens = bench.disk.spool_files().into_iter().map(|name| bench.disk.content(&name).len());
     assert!(Vec::from_iter(lens.map(|len| len >> 20)) == [16, 6]);
 }
+
+#[test]
+fn in_an_outage_on_outage_also_gathers_samples_for_200_ms() {
+    let mut bench = Bench::in_outage(json!({ "spool.mode": "on_outage" }));
+    bench.fetch(1, 100);
+    bench.wait(4.0);
+
+    bench.fetch(1, 100);
+    bench.hsp.backlog.take_from(&bench.hsp.ring, false, bench.now);
+
+    assert_eq!(bench.hsp.backlog.deadline(bench.now), Some(bench.now + secs(0.2)));
+}

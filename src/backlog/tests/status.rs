@@ -101,3 +101,15 @@ fn a_batch_waits_for_the_read_that_would_fill_it_unless_the_disk_fails_or_hangs(
         assert_eq!(batch.is_none(), waits, "{faults:?} {messages}");
     }
 }
+
+/// Verifies: FR-26, NFR-8
+#[test]
+fn what_the_ring_discards_counts_as_dropped_and_not_as_an_operators_drop() {
+    let mut bench =
+        Bench::in_outage(json!({ "spool.mode": "never", "backpressure.enabled": false }));
+
+    bench.fetch(302, 10);
+    bench.wait(1.0);
+
+    assert_eq!((bench.samples().dropped, bench.logged("`hsp spool drop`")), (2, 0));
+}

@@ -101,3 +101,13 @@ fn time_in_which_the_disk_had_nothing_to_do_does_not_count_against_it() {
     bench.wait(0.1);
     assert_eq!(bench.hsp.save(bench.now), Some(0));
 }
+
+#[test]
+fn never_does_not_wait_for_the_disk() {
+    let mut bench = Bench::in_outage(json!({ "spool.mode": "never" }));
+    bench.fetch(30, 1_000_000);
+
+    assert_eq!(bench.stop(), 30);
+
+    assert!(bench.seconds() < 0.1, "{}", bench.seconds());
+}
