@@ -4,6 +4,7 @@ use serde_json::json;
 
 use crate::backlog::spool::Disk;
 use crate::send::End;
+use crate::send::requests::{Next, Requests};
 use crate::simulation::{Bench, CoreState, Faults};
 
 const ORDERS: &str = "set-aside/orders";
@@ -290,5 +291,28 @@ fn a_retry_that_costs_the_stream_puts_off_the_next_by_a_minute() {
         let retries = [110.0, 10.0].map(|seconds| (bench.wait(seconds), count(&bench) - before).1);
 
         assert_eq!(retries, resent);
+    }
+}
+
+/// Verifies: US-2
+#[test]
+fn a_retry_waits_during_a_stop_and_until_a_new_stream_has_delivered_the_oldest_sample() {
+    for (has_delivered, unsent, stops, is_sent) in [
+        (true, 1, false, true),
+        (false, 1, false, false),
+        (false, 0, false, true),
+        (true, 0, true, false),
+    ] {
+        let mut bench = with_one_set_aside();
+        bench.wait(1.0);
+        bench.core.go_away(bench.now);
+        bench.wait(70.0);
+        bench.fetch(unsent, 100);
+        bench.wait(0.3);
+
+        let mut requests = Requests::new(&bench.config.grpc);
+        let next = requests.next(&mut bench.hsp.backlog, has_delivered, stops, bench.now);
+
+        assert_eq!(matches!(next, Next::Send(_)), is_sent, "{has_delivered} {unsent} {stops}");
     }
 }
