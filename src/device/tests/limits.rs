@@ -1,4 +1,4 @@
-//! Bodies and chunk lines at their limits.
+//! Heads, bodies and chunk lines at their limits.
 
 use super::script::{Then, chunked, gzip, play};
 use crate::device::Attempt;
@@ -63,4 +63,21 @@ fn raw_deflate_is_not_taken_for_zlib_if_only_half_of_that_header_fits() {
 
         assert_eq!(len("Content-Encoding: deflate", &data), Ok(first_block.len() - 5));
     }
+}
+
+/// Verifies: NFR-2
+#[test]
+fn all_heads_of_a_reply_share_64_kib() {
+    const INTERIM: &str = "HTTP/1.1 100 Continue\r\n\r\n";
+    for (interim_heads, is_read) in [(2620, true), (2621, false)] {
+        let reply = INTERIM.repeat(interim_heads) + "HTTP/1.1 200 OK\r\n\r\na";
+
+        assert_eq!(play([reply.as_bytes()], Then::Close).attempt.body.is_ok(), is_read);
+    }
+}
+
+#[test]
+fn a_second_last_chunk_is_harmless_and_a_further_chunk_is_not() {
+    assert_eq!(len(CHUNKED, b"1\r\na\r\n0\r\n0\r\n\r\n"), Ok(1));
+    assert_eq!(len(CHUNKED, b"1\r\na\r\n0\r\n1\r\nz\r\n\r\n"), Err(false));
 }

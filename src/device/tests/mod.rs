@@ -1,5 +1,6 @@
 mod connection;
 mod forms;
+mod input;
 mod limits;
 mod mutations;
 mod script;
