@@ -2,7 +2,8 @@
 //!
 //! Waking a thread costs more than a quick request. So new jobs get as many workers as should start
 //! them all in time, going by how long each took before. If they do not, each job that the busy
-//! workers will not reach in time gets its own.
+//! workers will not reach in time gets its own. Jobs that come before that check wait for it: at
+//! such a rate, workers that finish take them without sleeping in between.
 
 use std::time::{Duration, Instant};
 
@@ -40,13 +41,16 @@ impl WakePolicy {
         let older = queued.saturating_sub(added.jobs);
         let at_least = usize::from(added.jobs > 0 || self.check.is_none());
         let fresh = Check { at: now + START_WITHIN, expected: older };
-        let (mut check, for_older) = match self.check.take().filter(|_| older > 0) {
-            Some(check) if now < check.at => (check, 0),
-            Some(check) => (fresh, older.saturating_sub(check.expected.saturating_sub(older))),
-            None => (fresh, 0),
-        };
         let for_added = added.work.as_micros().div_ceil(START_WITHIN.as_micros()) as usize;
-        let wake = queued.min((for_older + for_added).max(at_least));
+        let (mut check, wanted) = match self.check.take() {
+            Some(check) if now < check.at => (check, 0),
+            Some(check) => {
+                let taken_by_busy_workers = check.expected.saturating_sub(older);
+                (fresh, for_added + older.saturating_sub(taken_by_busy_workers))
+            }
+            None => (fresh, for_added),
+        };
+        let wake = queued.min(wanted.max(at_least));
         check.expected = (check.expected + added.jobs).saturating_sub(wake);
         self.check = (queued > 0).then_some(check);
         wake

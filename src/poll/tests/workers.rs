@@ -7,8 +7,7 @@ use crate::testing::{at, secs};
 /// A slot of 100 polls that took `before` seconds the last time, and take `now` this time.
 /// Returns the workers that were woken, and the milliseconds until the last poll started.
 fn slot(before: f64, now: f64) -> (usize, u32) {
-    let (mut policy, mut added, mut queued) = (WakePolicy::default(), NewJobs::default(), 100);
-    (0..queued).for_each(|_| added.count(secs(before)));
+    let (mut policy, mut added, mut queued) = (WakePolicy::default(), jobs(100, before), 100);
     let mut free_at = Vec::new();
     for step in 0.. {
         let time = at(f64::from(step) / 10_000.0);
@@ -41,11 +40,18 @@ fn quick_devices_share_a_few_workers_and_slow_or_hanging_ones_soon_have_one_each
     assert!(slot(0.0001, 30.0).1 <= 20);
 }
 
-/// Jobs that took no time before.
-fn quick(jobs: usize) -> NewJobs {
+fn jobs(count: usize, took_before: f64) -> NewJobs {
     let mut added = NewJobs::default();
-    (0..jobs).for_each(|_| added.count(secs(0.0)));
+    (0..count).for_each(|_| added.count(secs(took_before)));
     added
+}
+
+fn quick(count: usize) -> NewJobs {
+    jobs(count, 0.0)
+}
+
+fn slow(count: usize) -> NewJobs {
+    jobs(count, 0.05)
 }
 
 #[test]
@@ -78,10 +84,22 @@ fn a_queue_that_was_held_gets_a_worker_at_once() {
 
 #[test]
 fn jobs_that_are_known_to_take_time_get_their_workers_at_once() {
-    let mut added = NewJobs::default();
-    (0..100).for_each(|_| added.count(secs(0.05)));
+    let mut policy = WakePolicy::default();
 
-    assert_eq!(WakePolicy::default().workers_to_wake(at(0.0), 100, added), 100);
+    assert_eq!([0.0, 0.01].map(|time| policy.workers_to_wake(at(time), 100, slow(100))), [100; 2]);
+}
+
+#[test]
+fn slow_jobs_that_come_just_after_others_get_workers_only_if_none_has_taken_them_by_the_check() {
+    for (left, woken) in [(0, 0), (99, 99)] {
+        let mut policy = WakePolicy::default();
+        policy.workers_to_wake(at(0.0), 100, slow(100));
+
+        assert_eq!(policy.workers_to_wake(at(0.002), 100, slow(100)), 1);
+
+        let check = policy.next_check().unwrap();
+        assert_eq!(policy.workers_to_wake(check, left, slow(0)), woken);
+    }
 }
 
 /// Verifies: Arch-5, Norm-3
