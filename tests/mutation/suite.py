@@ -3,6 +3,7 @@
 import os
 import re
 import subprocess
+import sys
 import time
 from concurrent.futures import Executor
 from dataclasses import dataclass
@@ -24,10 +25,10 @@ class Test:
 class Suite:
     def __init__(self, executable: Path, directory: Path, pool: Executor) -> None:
         """Runs each test with no mutant, to time it and to see which mutants it reaches."""
-        self.directory = directory
+        self.executable, self.directory = executable, directory
         listed = subprocess.check_output([executable, "--list"], text=True)
         names = re.findall(r"(?m)^(\S+): test$", listed)
-        tests = pool.map(lambda name: self._survey(executable, name), names)
+        tests = pool.map(self._survey, names)
         self.tests = sorted(tests, key=lambda test: test.seconds)
 
     def catches(self, executable: Path, mutant: Mutant) -> bool:
@@ -36,18 +37,25 @@ class Suite:
         # A mutant is most often caught by the tests of its own module.
         module = Path(mutant.file).parts[1]
         tests.sort(key=lambda test: not test.name.startswith(module))
+        for test in tests:
+            # Only if it passes without the mutant and then fails again is the mutant the cause.
+            if self._fails(executable, test, mutant):
+                if self._fails(executable, self._survey(test.name), mutant):
+                    return True
+                print(f"{test.name} has failed only once with {mutant.name}", file=sys.stderr)
+        return False
+
+    def _fails(self, executable: Path, test: Test, mutant: Mutant) -> bool:
         environment = os.environ | {"HSP_MUTANT": str(mutant.number)}
         try:
-            return any(
-                self._run(executable, test.name, environment, 3 + 5 * test.seconds).returncode
-                for test in tests
-            )
+            result = self._run(executable, test.name, environment, 3 + 5 * test.seconds)
         except subprocess.TimeoutExpired:
             return True
+        return result.returncode != 0
 
-    def _survey(self, executable: Path, name: str) -> Test:
+    def _survey(self, name: str) -> Test:
         started = time.monotonic()
-        result = self._run(executable, name, dict(os.environ), None)
+        result = self._run(self.executable, name, dict(os.environ), None)
         if result.returncode:
             raise SystemExit(f"{name} fails with no mutant:\n{result.stdout.decode()}")
         reached = frozenset(map(int, re.findall(rb"(?m)^reached (\d+)$", result.stderr)))
