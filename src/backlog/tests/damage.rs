@@ -177,7 +177,7 @@ fn a_line_is_read_up_to_the_largest_record_and_no_further() {
     for (len, records) in [(MEMORY_BYTES, 2), (MEMORY_BYTES + 100, 1)] {
         let (disk, mut message) = (MemoryDisk::default(), vec![b'x'; len]);
         message[0] = b'{';
-        disk.put(&FileName::new(1).to_string(), &format::file_of(&[&message, b"{}"]));
+        disk.put(&super::name(1), &format::file_of(&[&message, b"{}"]));
 
         assert_eq!(contents(&disk).0.len(), records);
     }

@@ -208,9 +208,7 @@ fn a_job_expects_the_shorter_of_the_last_two_polls() {
 fn the_first_polls_of_daily_endpoints_are_a_slot_apart_or_share_half_a_minute() {
     for (count, last) in [(3, "d2@0.2"), (600, "d599@29.95")] {
         let names = Vec::from_iter((0..count).map(|n| format!("d{n}"))).join(" ");
-        let polling = polling(&names, json!({ "http_polling.interval_seconds": 86_400 }));
-        let mut bench = Bench(Schedule::new(&polling, at(0.0), UNIX_EPOCH));
-        bench.0.begin(at(0.0));
+        let mut bench = Bench::new(&names, json!({ "http_polling.interval_seconds": 86_400 }));
 
         let polls = bench.run_well(0.0, 60.0);
 

@@ -127,17 +127,20 @@ fn a_reload_tries_a_failing_endpoint_as_soon_as_the_rate_limit_allows() {
     assert_eq!(bench.reload("a", json!({}), 34.5).retried, 0);
 }
 
-/// Verifies: FR-9, FR-18
+/// Verifies: FR-9, FR-18, ADR-8
 #[test]
 fn an_attempt_that_began_before_a_reload_is_repeated_once_if_it_fails() {
-    let mut bench = Bench::new("a", json!({}));
-    bench.run(0.0, 1.0, |_| refused());
-    let running = bench.start_due(5.0);
+    // The second repeat waits for the rate limit.
+    for (reload, end, until, polls) in [(6.0, 7.0, 13.0, "a@7 a@12"), (5.1, 5.2, 7.0, "a@6")] {
+        let mut bench = Bench::new("a", json!({}));
+        bench.run(0.0, 1.0, |_| refused());
+        let running = bench.start_due(5.0);
 
-    bench.reload("a", json!({}), 6.0);
-    bench.finish(running, refused(), 7.0);
+        bench.reload("a", json!({}), reload);
+        bench.finish(running, refused(), end);
 
-    assert_eq!(bench.run(7.0, 13.0, |_| refused()), "a@7 a@12");
+        assert_eq!(bench.run(end, until, |_| refused()), polls);
+    }
 }
 
 /// Verifies: FR-9, FR-21
@@ -216,17 +219,4 @@ fn a_reload_does_not_poll_a_daily_endpoint_again() {
     bench.reload("a", daily, 100.0);
 
     assert_eq!(bench.run_well(100.0, 86_401.0), "a@86400");
-}
-
-/// Verifies: FR-9, ADR-8
-#[test]
-fn the_repeat_of_an_attempt_that_began_before_a_reload_keeps_the_rate_limit() {
-    let mut bench = Bench::new("a", json!({}));
-    bench.run(0.0, 1.0, |_| refused());
-    let running = bench.start_due(5.0);
-
-    bench.reload("a", json!({}), 5.1);
-    bench.finish(running, refused(), 5.2);
-
-    assert_eq!(bench.run(5.2, 7.0, |_| refused()), "a@6");
 }
